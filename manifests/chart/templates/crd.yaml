@@ -1,0 +1,44 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  {{- include "churnguard.metadata" (list $ "churnfindings.churnguard.io" "cluster") | nindent 2 }}
+spec:
+  group: churnguard.io
+  scope: Namespaced
+  names: {kind: ChurnFinding, listKind: ChurnFindingList, plural: churnfindings, singular: churnfinding, shortNames: [churn]}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Pattern, type: string, jsonPath: .status.finding.pattern}
+        - {name: State, type: string, jsonPath: .status.finding.state}
+        - {name: Object, type: string, jsonPath: .status.columns.object}
+        - {name: Writers, type: string, jsonPath: .status.columns.writers}
+        - {name: Count, type: integer, jsonPath: .status.finding.count}
+        - {name: Cause, type: string, jsonPath: .status.finding.causedBy}
+        - {name: Age, type: date, jsonPath: .status.finding.firstSeen}
+        - {name: Field, type: string, jsonPath: .status.columns.field, priority: 1}
+        - {name: Hint, type: string, jsonPath: .status.finding.hint, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: A write loop that churnguard found. `churnguard explain NAME` shows it in full.
+          type: object
+          properties:
+            status:
+              description: Written only by churnguard, always as a whole.
+              type: object
+              x-kubernetes-map-type: atomic
+              properties:
+                finding:
+                  description: The same JSON as in /api/v1/findings.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                columns:
+                  description: Text for kubectl's columns.
+                  type: object
+                  additionalProperties: {type: string}
+                memo:
+                  description: What a new leader needs to carry on with this finding. Not for other readers.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true

@@ -1,0 +1,101 @@
+# The image that `make image` builds.
+image:
+  # Where you pushed it.
+  repository: churnguard
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Always, IfNotPresent or Never.
+  pullPolicy: IfNotPresent
+  # Names of Secrets for a private registry.
+  pullSecrets: []
+
+# One replica leads and the others relay to it, so more than two add little.
+replicas: 2
+
+# Render the Namespace too, with the restricted Pod Security level. For `helm template`; `helm install` has --create-namespace.
+createNamespace: false
+
+# The policy, without its apiVersion and kind. `churnguard policy default` prints every default.
+policy:
+  # audit refuses and patches nothing. enforce needs clientCA, networkPolicy or acceptForgedReviews.
+  mode: audit
+
+# The name of your own ConfigMap in churnguard's namespace, with the key policy.yaml.
+# The chart then renders none, ignores `policy`, and never touches yours.
+existingPolicyConfigMap: ""
+
+# Allow enforce mode although any pod that reaches the port can forge reviews and get a writer refused.
+acceptForgedReviews: false
+
+# Grant the right to patch watched objects. It is also granted when `policy` sets annotateObjects.
+annotateObjects: false
+
+# Which writes the API server sends.
+webhook:
+  # default: workloads, pods and the usual configuration, network and RBAC kinds.
+  # everything: all kinds but Leases, Events, Nodes and access reviews. Needs Kubernetes 1.30 or later.
+  preset: default
+  # API groups whose resources are all added, with their status and scale. For example [argoproj.io].
+  customResourceGroups: []
+  # Send Secrets too. Their values never leave the process.
+  secrets: false
+  # A second entry for the workloads and pods of kube-system, where nothing is ever refused.
+  kubeSystem: true
+  # More namespaces to leave out. A namespace can also opt out with the label churnguard.io/ignore=true.
+  excludeNamespaces: []
+  # After this long the API server goes on without churnguard. 1 or 2.
+  timeoutSeconds: 2
+
+# Watch the cluster's Events for ones that repeat.
+watchEvents: true
+
+# The serving certificate.
+certificates:
+  # self: churnguard makes and rotates its own. certManager: cert-manager does. secret: you do.
+  source: self
+  # For certManager: an Issuer or ClusterIssuer that fills in ca.crt. Empty makes a private CA.
+  issuerRef: {}
+  # For secret: a Secret with tls.crt, tls.key and ca.crt, valid for churnguard.NAMESPACE.svc.
+  secretName: ""
+  # For secret: the CA in PEM form, for the webhook configuration.
+  caBundle: ""
+
+# A CA in PEM form. Only callers with a certificate from it are answered, so the API server must be set up to present one.
+clientCA: ""
+
+# Lets only the API server and the other replicas reach the webhook's port.
+networkPolicy:
+  # Needs a network plugin that enforces NetworkPolicies.
+  enabled: false
+  # The addresses that the API server's calls come from. For example [10.0.0.0/28].
+  apiServerCIDRs: []
+  # More NetworkPolicy peers, such as the konnectivity agents where the API server calls through them.
+  apiServerPeers: []
+
+# For the Prometheus operator.
+serviceMonitor:
+  # Needs the ServiceMonitor CRD.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+
+# The most memory for the history. Raise the memory limit with it.
+historySize: 48Mi
+
+# The container's resources. A CPU limit would throttle every write in the cluster, so there is none.
+resources:
+  # What the scheduler sets aside.
+  requests: {cpu: 50m, memory: 128Mi}
+  # Room for the history and for large reviews in flight.
+  limits: {memory: 384Mi}
+
+# More flags for `churnguard serve`.
+extraArgs: []
+# Annotations for the pods.
+podAnnotations: {}
+# The pods' priority class.
+priorityClassName: ""
+# Labels that the pods' nodes must have.
+nodeSelector: {kubernetes.io/os: linux}
+# Taints that the pods tolerate.
+tolerations: []

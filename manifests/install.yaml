@@ -1,0 +1,418 @@
+---
+# Source: churnguard/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+
+---
+# Source: churnguard/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: churnguard
+  namespace: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+spec:
+  maxUnavailable: 1
+  # A broken churnguard must not hold up a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: churnguard
+
+---
+# Source: churnguard/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: churnguard
+  namespace: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+---
+# Source: churnguard/templates/certificates.yaml
+# churnguard fills this in. With no data here, no upgrade or sync resets it.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: churnguard-tls
+  namespace: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+type: Opaque
+
+---
+# Source: churnguard/templates/policy.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: churnguard-policy
+  namespace: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+data:
+  policy.yaml: |
+    apiVersion: churnguard.io/v1
+    kind: Policy
+    mode: audit
+
+---
+# Source: churnguard/templates/crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: churnfindings.churnguard.io
+  labels:
+    app.kubernetes.io/name: churnguard
+spec:
+  group: churnguard.io
+  scope: Namespaced
+  names: {kind: ChurnFinding, listKind: ChurnFindingList, plural: churnfindings, singular: churnfinding, shortNames: [churn]}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Pattern, type: string, jsonPath: .status.finding.pattern}
+        - {name: State, type: string, jsonPath: .status.finding.state}
+        - {name: Object, type: string, jsonPath: .status.columns.object}
+        - {name: Writers, type: string, jsonPath: .status.columns.writers}
+        - {name: Count, type: integer, jsonPath: .status.finding.count}
+        - {name: Cause, type: string, jsonPath: .status.finding.causedBy}
+        - {name: Age, type: date, jsonPath: .status.finding.firstSeen}
+        - {name: Field, type: string, jsonPath: .status.columns.field, priority: 1}
+        - {name: Hint, type: string, jsonPath: .status.finding.hint, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: A write loop that churnguard found. `churnguard explain NAME` shows it in full.
+          type: object
+          properties:
+            status:
+              description: Written only by churnguard, always as a whole.
+              type: object
+              x-kubernetes-map-type: atomic
+              properties:
+                finding:
+                  description: The same JSON as in /api/v1/findings.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                columns:
+                  description: Text for kubectl's columns.
+                  type: object
+                  additionalProperties: {type: string}
+                memo:
+                  description: What a new leader needs to carry on with this finding. Not for other readers.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+
+---
+# Source: churnguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: churnguard
+  labels:
+    app.kubernetes.io/name: churnguard
+rules:
+  - apiGroups: [churnguard.io]
+    resources: [churnfindings]
+    verbs: [list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, list, watch]
+  # Nothing is refused in a namespace that is being deleted.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  # Writes to these never reach a webhook.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [churnguard]
+    verbs: [get, patch]
+  # A definition says which field /scale sets.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+---
+# Source: churnguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: churnguard-view
+  labels:
+    app.kubernetes.io/name: churnguard
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [churnguard.io]
+    resources: [churnfindings]
+    verbs: [get, list, watch]
+  # The Lease tells `churnguard findings` whether the webhook is running.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [churnguard]
+    verbs: [get]
+
+---
+# Source: churnguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: churnguard
+  labels:
+    app.kubernetes.io/name: churnguard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: churnguard}
+subjects:
+  - {kind: ServiceAccount, name: churnguard, namespace: "churnguard"}
+---
+# Source: churnguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: churnguard
+  namespace: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["churnguard-policy"]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [churnguard]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [churnguard-tls]
+    verbs: [get, update]
+---
+# Source: churnguard/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: churnguard
+  namespace: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: churnguard}
+subjects:
+  - {kind: ServiceAccount, name: churnguard, namespace: "churnguard"}
+---
+# Source: churnguard/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: churnguard
+  namespace: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+spec:
+  selector:
+    app.kubernetes.io/name: churnguard
+  ports:
+    - {name: webhook, port: 443, targetPort: 8443, protocol: TCP}
+    - {name: metrics, port: 8080, targetPort: 8080, protocol: TCP}
+
+---
+# Source: churnguard/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: churnguard
+  namespace: "churnguard"
+  labels:
+    app.kubernetes.io/name: churnguard
+spec:
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: churnguard
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: churnguard
+    spec:
+      serviceAccountName: churnguard
+      # The Service's variables would be named CHURNGUARD_*, like those for the flags.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: churnguard
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: churnguard
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      containers:
+        - name: churnguard
+          image: "churnguard:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --listen=[::]:8443
+            - --probe-listen=[::]:8080
+            - --namespace=$(POD_NAMESPACE)
+            - --policy-configmap=$(POD_NAMESPACE)/churnguard-policy
+            - --leader-elect
+            - --advertise=$(POD_IP):8443
+            - --watch-events=true
+            - --history-size=48Mi
+            - --shutdown-delay=5s
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {apiVersion: v1, fieldPath: status.podIP}
+          ports:
+            - {name: webhook, containerPort: 8443, protocol: TCP}
+            - {name: metrics, containerPort: 8080, protocol: TCP}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 384Mi
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+# Source: churnguard/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: churnguard
+  labels:
+    app.kubernetes.io/name: churnguard
+webhooks:
+  - name: writes.churnguard.io
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 2
+    clientConfig:
+      service: {name: churnguard, namespace: "churnguard", path: /validate, port: 443}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","kube-node-lease","churnguard"]
+        - {key: churnguard.io/ignore, operator: NotIn, values: ["true"]}
+    rules:
+      - apiGroups: ["apps"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["deployments","deployments/status","deployments/scale","statefulsets","statefulsets/status","statefulsets/scale","replicasets","replicasets/status","replicasets/scale","daemonsets","daemonsets/status"]
+        scope: "*"
+      - apiGroups: ["batch"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["jobs","jobs/status","cronjobs","cronjobs/status"]
+        scope: "*"
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["pods","pods/eviction"]
+        scope: "*"
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["configmaps","serviceaccounts","services","services/status","persistentvolumeclaims","resourcequotas","limitranges","namespaces"]
+        scope: "*"
+      - apiGroups: ["autoscaling"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["horizontalpodautoscalers"]
+        scope: "*"
+      - apiGroups: ["policy"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["poddisruptionbudgets"]
+        scope: "*"
+      - apiGroups: ["networking.k8s.io"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["ingresses","ingresses/status","ingressclasses","networkpolicies"]
+        scope: "*"
+      - apiGroups: ["rbac.authorization.k8s.io"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["roles","rolebindings","clusterroles","clusterrolebindings"]
+        scope: "*"
+      - apiGroups: ["scheduling.k8s.io"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["priorityclasses"]
+        scope: "*"
+      - apiGroups: ["apiextensions.k8s.io"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["customresourcedefinitions"]
+        scope: "*"
+      - apiGroups: ["monitoring.coreos.com"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["*","*/status","*/scale"]
+        scope: "*"
+  # churnguard refuses nothing in kube-system, whatever the policy says.
+  - name: kube-system.churnguard.io
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 2
+    clientConfig:
+      service: {name: churnguard, namespace: "churnguard", path: /validate, port: 443}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: [kube-system]}
+        - {key: churnguard.io/ignore, operator: NotIn, values: ["true"]}
+    rules:
+      - apiGroups: ["apps"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["deployments","deployments/status","deployments/scale","statefulsets","statefulsets/status","statefulsets/scale","replicasets","replicasets/status","replicasets/scale","daemonsets","daemonsets/status"]
+        scope: "Namespaced"
+      - apiGroups: ["batch"]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["jobs","jobs/status","cronjobs","cronjobs/status"]
+        scope: "Namespaced"
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["pods","pods/eviction"]
+        scope: "Namespaced"

@@ -1,0 +1,58 @@
+# A Prometheus rule file. For the Prometheus operator, put `groups` under a PrometheusRule's `spec`.
+groups:
+  - name: churnguard
+    rules:
+      - alert: ChurnguardLoop
+        expr: max by (pattern) (churnguard_open_findings) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.pattern }} loop is open. Run: churnguard findings -A"
+      - alert: ChurnguardRefusing
+        expr: sum by (writer) (rate(churnguard_flagged_writes_total{decision="rejected"}[20m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.writer }} is being throttled. Run: churnguard findings -A"
+      - alert: ChurnguardBreakerTripped
+        expr: max(churnguard_breaker_tripped) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Too many users were refused, so audit mode holds until the policy changes.
+      - alert: ChurnguardPolicyInvalid
+        expr: min(churnguard_policy_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy is broken or missing. The Events of its ConfigMap say where.
+      - alert: ChurnguardNoLeader
+        expr: (max(churnguard_leader) or vector(0)) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica leads, so writes pass unexamined.
+      - alert: ChurnguardUnexamined
+        expr: >-
+          sum(rate(churnguard_unexamined_reviews_total[10m])) > 0.05 * sum(rate(churnguard_reviews_total[10m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: More than one review in twenty passes unexamined.
+      - alert: ChurnguardSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(churnguard_review_duration_seconds_bucket[10m]))) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One write in a hundred waits more than 50 ms for churnguard.
+      - alert: ChurnguardTaskFailing
+        expr: max by (task) (churnguard_task_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The task {{ $labels.task }} is failing. The log says what is missing."
+      - alert: ChurnguardCertificateExpiring
+        expr: min(churnguard_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The serving certificate expires within a week.

@@ -1,0 +1,370 @@
+//! Walks two objects side by side, and descends only where their bytes differ.
+
+use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
+
+use smallvec::SmallVec;
+
+use super::{
+    Change, ChangeKind, ListKey, Locator,
+    list::Identities,
+    path::{Segment, push_key, render},
+    timestamps::differ_only_in_times,
+};
+use crate::{
+    json::{Document, Kind, Value},
+    time::Time,
+};
+
+/// The walk stops after this many changes.
+const MAX_CHANGES: usize = 128;
+/// Anything deeper is compared as one value.
+const MAX_DESCENT: usize = 32;
+
+#[derive(Default)]
+pub struct Diff<'a> {
+    /// The most telling first.
+    pub changes: Vec<Change<'a>>,
+    /// More fields may differ than are listed.
+    pub truncated: bool,
+}
+
+struct Walk<'a> {
+    diff: Diff<'a>,
+    place: SmallVec<[Segment<'a>; 8]>,
+    now: Time,
+}
+
+impl<'a> Diff<'a> {
+    pub fn between(old: Value<'a>, new: Value<'a>, now: Time) -> Self {
+        let mut walk = Walk { diff: Self::default(), place: SmallVec::new(), now };
+        walk.compare(Some(old), Some(new));
+        walk.diff.changes.sort_by_cached_key(Change::section);
+        walk.diff
+    }
+
+    /// Between two API versions of one object, a field that only one of them has is no change.
+    pub fn without_conversion(mut self, old: Value<'a>, new: Value<'a>) -> Self {
+        if !self.changes.is_empty()
+            && old.get("apiVersion").zip(new.get("apiVersion")).is_some_and(|(old, new)| old.as_str() != new.as_str())
+        {
+            self.changes.retain(|change| {
+                change.section() == super::Section::Metadata
+                    || change.before.zip(change.after).is_some_and(|(old, new)| old.kind() == new.kind())
+            });
+            self.truncated = true;
+        }
+        self
+    }
+
+    /// The change that two Scales make to their parent, whose count lies at `keys`.
+    pub fn of_scale(old: Value<'a>, new: Value<'a>, keys: &[impl AsRef<str>]) -> Self {
+        let (before, after) = (Self::replicas(old), Self::replicas(new));
+        let (from, to, locator) = (before.fingerprint(), after.fingerprint(), Locator::of_keys(keys));
+        if from == to {
+            return Self::default();
+        }
+        let mut path = String::new();
+        keys.iter().for_each(|key| push_key(&mut path, key.as_ref()));
+        let field = locator.identity();
+        let change = Change {
+            path,
+            locator,
+            kind: ChangeKind::Value,
+            before: Some(before),
+            after: Some(after),
+            from,
+            to,
+            field,
+            anchor: field,
+        };
+        Self { changes: vec![change], truncated: false }
+    }
+
+    /// A Scale leaves out a count of 0.
+    pub fn replicas(scale: Value<'a>) -> Value<'a> {
+        static ZERO: LazyLock<Document> = LazyLock::new(|| Document::from_json(&0.into()));
+        scale.at(&["spec", "replicas"]).unwrap_or_else(|| ZERO.root())
+    }
+}
+
+/// Whether the member `key` under `parents` is the API server's own bookkeeping.
+pub fn is_volatile(parents: &[&[u8]], key: &[u8]) -> bool {
+    match parents {
+        [] => matches!(key, b"apiVersion" | b"kind" | b"@type"),
+        [b"metadata"] => matches!(key, b"resourceVersion" | b"generation" | b"managedFields" | b"selfLink"),
+        [b"metadata", b"annotations"] => key == b"deprecated.daemonset.template.generation",
+        _ => false,
+    }
+}
+
+impl<'a> Walk<'a> {
+    fn compare(&mut self, old: Option<Value<'a>>, new: Option<Value<'a>>) {
+        if old.zip(new).is_some_and(|(old, new)| old.same_bytes(new)) {
+            return;
+        }
+        // A missing map or list is walked as an empty one, so that its first entry has the same path as a later one.
+        let kind = match (old, new) {
+            _ if self.place.len() >= MAX_DESCENT => None,
+            (Some(old), Some(new)) => Some(old.kind()).filter(|kind| *kind == new.kind()),
+            _ => old.or(new).filter(|only| !only.is_empty()).map(Value::kind),
+        };
+        match kind {
+            Some(Kind::Object) => self.compare_objects(old, new),
+            Some(Kind::Array) => match ListKey::shared(old, new) {
+                Some((key, old_ids, new_ids)) => self.compare_keyed(key, (old, &old_ids), (new, &new_ids)),
+                None => self.compare_keyless(old, new),
+            },
+            _ => self.note(ChangeKind::Value, old, new),
+        }
+    }
+
+    fn compare_objects(&mut self, old: Option<Value<'a>>, new: Option<Value<'a>>) {
+        let (mut olds, mut news) = (children(old).peekable(), children(new).peekable());
+        while let (Some(&before), Some(&after)) = (olds.peek(), news.peek())
+            && before.raw_key() == after.raw_key()
+        {
+            self.compare_member(after, Some(before), Some(after));
+            olds.next();
+            news.next();
+        }
+        // The keys no longer line up: one came or went, or a tool has sorted them.
+        let mut unmatched: SmallVec<[Option<(Cow<'a, str>, Value<'a>)>; 8]> =
+            olds.map(|member| Some((member.key(), member))).collect();
+        let positions: Option<HashMap<_, _>> =
+            (unmatched.len() > 16).then(|| unmatched.iter().flatten().map(|(key, _)| key.clone()).zip(0..).collect());
+        for after in news {
+            let key = after.key();
+            let position = match &positions {
+                Some(positions) => positions.get(&key).copied(),
+                None => unmatched.iter().position(|entry| entry.as_ref().is_some_and(|(other, _)| *other == key)),
+            };
+            let before = position.and_then(|position: usize| unmatched[position].take());
+            self.compare_member(after, before.map(|(_, member)| member), Some(after));
+        }
+        for (_, before) in unmatched.into_iter().flatten() {
+            self.compare_member(before, Some(before), None);
+        }
+    }
+
+    fn compare_member(&mut self, member: Value<'a>, old: Option<Value<'a>>, new: Option<Value<'a>>) {
+        let key = member.raw_key();
+        let volatile = match self.place[..] {
+            [] => is_volatile(&[], key),
+            [Segment::Member(a)] => is_volatile(&[a.raw_key()], key),
+            [Segment::Member(a), Segment::Member(b)] => is_volatile(&[a.raw_key(), b.raw_key()], key),
+            _ => false,
+        };
+        if !volatile {
+            self.within(Segment::Member(member), |walk| walk.compare(old, new));
+        }
+    }
+
+    fn compare_keyed(
+        &mut self,
+        key: ListKey,
+        (old, old_ids): (Option<Value<'a>>, &Identities),
+        (new, new_ids): (Option<Value<'a>>, &Identities),
+    ) {
+        if old_ids == new_ids {
+            for (before, after) in children(old).zip(children(new)) {
+                self.within(Segment::Item(key, after), |walk| walk.compare(Some(before), Some(after)));
+            }
+            return;
+        }
+        let mut unmatched: Vec<_> = children(old).map(Some).collect();
+        let positions: HashMap<_, _> = old_ids.iter().zip(0usize..).collect();
+        let (mut previous, mut reordered) = (0, false);
+        for (after, id) in children(new).zip(new_ids) {
+            self.within(Segment::Item(key, after), |walk| match positions.get(id) {
+                Some(&position) => {
+                    reordered |= position < previous;
+                    previous = position;
+                    walk.compare(unmatched[position].take(), Some(after));
+                }
+                None => walk.note(ChangeKind::Item, None, Some(after)),
+            });
+        }
+        for before in unmatched.into_iter().flatten() {
+            self.within(Segment::Item(key, before), |walk| walk.note(ChangeKind::Item, Some(before), None));
+        }
+        let [from, to] = [old_ids, new_ids].map(|ids| ids.iter().copied().fold(0, u64::wrapping_add));
+        if from != to {
+            self.push(ChangeKind::Members, (old, from), (new, to));
+        } else if reordered {
+            self.note(ChangeKind::Order, old, new);
+        }
+    }
+
+    fn compare_keyless(&mut self, old: Option<Value<'a>>, new: Option<Value<'a>>) {
+        let length = children(old).count();
+        if length != children(new).count() {
+            return self.note(ChangeKind::Value, old, new);
+        }
+        let contents = |list| children(list).map(Value::fingerprint).fold(0, u64::wrapping_add);
+        if length > 1 && contents(old) == contents(new) {
+            return self.note(ChangeKind::Order, old, new);
+        }
+        if !children(new).all(Value::is_object) {
+            return self.note(ChangeKind::Value, old, new);
+        }
+        for (position, (before, after)) in children(old).zip(children(new)).enumerate() {
+            self.within(Segment::Position(position), |walk| walk.compare(Some(before), Some(after)));
+        }
+    }
+
+    fn within(&mut self, segment: Segment<'a>, visit: impl FnOnce(&mut Self)) {
+        if !self.diff.truncated {
+            self.place.push(segment);
+            visit(self);
+            self.place.pop();
+        }
+    }
+
+    fn note(&mut self, kind: ChangeKind, old: Option<Value<'a>>, new: Option<Value<'a>>) {
+        let [from, to] = [old, new].map(|value| value.map_or(0, Value::fingerprint));
+        if from == to {
+            return;
+        }
+        // A time in an image's tag names another image.
+        let is_image =
+            matches!(self.place.last(), Some(Segment::Member(member)) if matches!(member.raw_key(), b"image" | b"tag"));
+        let only_times = !is_image && old.zip(new).is_some_and(|(old, new)| differ_only_in_times(old, new, self.now));
+        self.push(if only_times { ChangeKind::Timestamp } else { kind }, (old, from), (new, to));
+    }
+
+    fn push(
+        &mut self,
+        kind: ChangeKind,
+        (before, from): (Option<Value<'a>>, u64),
+        (after, to): (Option<Value<'a>>, u64),
+    ) {
+        if self.diff.changes.len() == MAX_CHANGES {
+            self.diff.truncated = true;
+            return;
+        }
+        let locator = Locator::of(&self.place);
+        let field = if kind == ChangeKind::Members { !locator.identity() } else { locator.identity() };
+        let anchor =
+            if kind == ChangeKind::Item { !Locator::of(&self.place[..self.place.len() - 1]).identity() } else { field };
+        self.diff.changes.push(Change {
+            path: render(&self.place),
+            locator,
+            kind,
+            before,
+            after,
+            from,
+            to,
+            field,
+            anchor,
+        });
+    }
+}
+
+fn children<'a>(value: Option<Value<'a>>) -> impl Iterator<Item = Value<'a>> {
+    value.into_iter().flat_map(Value::children)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::{Value as Json, json};
+
+    use super::{ChangeKind::*, *};
+
+    fn changes(old: Json, new: Json) -> Vec<(String, ChangeKind)> {
+        let (old, new) = (Document::from_json(&old), Document::from_json(&new));
+        Diff::between(old.root(), new.root(), Time(0))
+            .changes
+            .into_iter()
+            .map(|change| (change.path, change.kind))
+            .collect()
+    }
+
+    #[test]
+    fn paths_read_as_a_person_would_write_them() {
+        let object = |image, labels| json!({"metadata": labels, "spec": {"containers": [{"name": "side"}, {"name": "main", "image": image}]}});
+        assert_eq!(
+            changes(
+                object("a", json!({"generation": 1})),
+                object("b", json!({"generation": 2, "labels": {"example.com/team": "x"}}))
+            ),
+            [
+                ("spec.containers[name=main].image".into(), Value),
+                (r#"metadata.labels["example.com/team"]"#.into(), Value)
+            ]
+        );
+    }
+
+    #[test]
+    fn items_are_matched_by_key_and_not_by_position() {
+        let list = |names: &[&str]| json!({"env": names.iter().map(|name| json!({"name": name})).collect::<Vec<_>>()});
+        assert_eq!(
+            changes(list(&["b", "c"]), list(&["a", "b", "c"])),
+            [("env[name=a]".into(), Item), ("env".into(), Members)]
+        );
+        assert_eq!(changes(list(&["b", "c"]), list(&["c", "b"])), [("env".into(), Order)]);
+        assert_eq!(changes(json!({"args": [1, 2, 2]}), json!({"args": [2, 1, 2]})), [("args".into(), Order)]);
+        assert_eq!(changes(json!({"args": [1, 2, 2]}), json!({"args": [2, 1, 1]})), [("args".into(), Value)]);
+    }
+
+    #[test]
+    fn a_dated_image_tag_is_a_real_change() {
+        let object = |time| json!({"image": format!("app:build-{time}"), "seen": time});
+        let found = changes(object("2026-01-01T00:00:00Z"), object("2026-01-02T00:00:00Z"));
+        assert_eq!(found, [("image".into(), Value), ("seen".into(), Timestamp)]);
+    }
+
+    /// Few keys and values, so that pairs are often equal and lists often keyed.
+    fn object() -> impl Strategy<Value = Json> {
+        let key = || prop::sample::select(vec!["name", "type", "a", "b<c"]);
+        let leaf = prop::sample::select(vec![json!(null), json!(true), json!(1), json!(2), json!("1"), json!("<é\"")]);
+        let value = leaf.prop_recursive(4, 24, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Json::from),
+                prop::collection::vec((key(), inner), 0..4).prop_map(Json::from_iter),
+            ]
+        });
+        prop::collection::vec((key(), value), 0..4).prop_map(Json::from_iter)
+    }
+
+    /// Applies one small edit, or none, at a place chosen by `choices`.
+    fn edit(value: &mut Json, choices: &[usize]) {
+        match (value, choices) {
+            (Json::Object(map), [choice, rest @ ..]) if !map.is_empty() && !rest.is_empty() => {
+                let position = choice % map.len();
+                edit(map.values_mut().nth(position).unwrap(), rest)
+            }
+            (Json::Array(list), [choice, rest @ ..]) if !list.is_empty() && !rest.is_empty() => {
+                let position = choice % list.len();
+                edit(&mut list[position], rest)
+            }
+            (Json::Object(map), [0, ..]) => _ = map.remove("name"),
+            (Json::Array(list), [0, ..]) => list.reverse(),
+            (Json::Array(list), [1, ..]) => _ = list.pop(),
+            (value, [2, ..]) => *value = json!(1),
+            _ => {}
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_diff_agrees_with_json_patch_whatever_the_spelling(old in object(), choices in prop::collection::vec(0usize..4, 1..5), respell: bool) {
+            let mut new = old.clone();
+            edit(&mut new, &choices);
+            let mut spelled = new.to_string();
+            if respell {
+                new.sort_all_objects();
+                spelled = format!("{new:#}").replace('<', "\\u003c");
+            }
+            let review = Document::parse(format!(r#"{{"request":{{"object":{spelled},"oldObject":{old}}}}}"#)).unwrap();
+            let [before, after] = ["oldObject", "object"].map(|key| review.root().at(&["request", key]).unwrap());
+            let diff = Diff::between(before, after, Time(0));
+            prop_assert_eq!(diff.changes.is_empty(), json_patch::diff(&old, &new).is_empty());
+            for change in diff.changes.iter().filter(|change| change.kind != Members) {
+                prop_assert_eq!(change.locator.find(after).map_or(0, |found| found.fingerprint()), change.to);
+            }
+        }
+    }
+}

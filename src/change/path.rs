@@ -1,0 +1,89 @@
+//! Two forms of a field's place: text for people, and a few hashes for finding it again.
+
+use std::fmt::Write;
+
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::ListKey;
+use crate::{json::Value, text::shortened};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Locator(SmallVec<[Hop; 4]>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Hop {
+    Key(u32),
+    Item(ListKey, u32),
+    Position(u32),
+}
+
+/// One level of the diff's descent. Text is made from these only for a field that changed.
+#[derive(Clone, Copy)]
+pub(super) enum Segment<'a> {
+    Member(Value<'a>),
+    Item(ListKey, Value<'a>),
+    Position(usize),
+}
+
+impl Locator {
+    pub fn of_keys(keys: &[impl AsRef<str>]) -> Self {
+        Self(keys.iter().map(|key| Hop::Key(key_hash(key.as_ref()))).collect())
+    }
+
+    pub(super) fn of(segments: &[Segment<'_>]) -> Self {
+        let hops = segments.iter().map(|segment| match *segment {
+            Segment::Member(member) => Hop::Key(key_hash(&member.key())),
+            Segment::Item(key, item) => Hop::Item(key, key.identity(item).unwrap_or(0) as u32),
+            Segment::Position(position) => Hop::Position(position as u32),
+        });
+        Self(hops.collect())
+    }
+
+    pub fn find<'a>(&self, object: Value<'a>) -> Option<Value<'a>> {
+        self.0.iter().try_fold(object, |parent, hop| match *hop {
+            Hop::Key(hash) => parent.children().find(|member| key_hash(&member.key()) == hash),
+            Hop::Item(key, hash) => {
+                parent.children().find(|item| key.identity(*item).is_some_and(|identity| identity as u32 == hash))
+            }
+            Hop::Position(position) => parent.children().nth(position as usize),
+        })
+    }
+
+    /// Tells apart fields whose paths were cut to the same text.
+    pub(super) fn identity(&self) -> u64 {
+        self.0.iter().fold(0u64, |sum, hop| {
+            let (Hop::Key(part) | Hop::Item(_, part) | Hop::Position(part)) = *hop;
+            (sum.rotate_left(23) ^ (u64::from(part) + 1)).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+        })
+    }
+}
+
+fn key_hash(key: &str) -> u32 {
+    xxh3_64(key.as_bytes()) as u32
+}
+
+pub(super) fn render(segments: &[Segment<'_>]) -> String {
+    let mut path = String::with_capacity(64);
+    for segment in segments {
+        match *segment {
+            Segment::Member(member) => push_key(&mut path, &member.key()),
+            Segment::Item(key, item) => key.push_item(&mut path, item),
+            Segment::Position(position) => _ = write!(path, "[{position}]"),
+        }
+    }
+    path
+}
+
+/// Appends `.key`, or `["key"]` where a dot would mislead.
+pub fn push_key(path: &mut String, key: &str) {
+    let key = shortened(key, 320);
+    if !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-') {
+        if !path.is_empty() {
+            path.push('.');
+        }
+        path.push_str(&key);
+    } else {
+        _ = write!(path, "[{}]", serde_json::Value::from(key));
+    }
+}

@@ -1,0 +1,129 @@
+//! Recognises times, alone or inside other text.
+
+use crate::{
+    json::{Kind, Value},
+    time::Time,
+};
+
+/// Longer strings are compared as plain values.
+const LONGEST: usize = 64 * 1024;
+/// A number counts as a Unix time only this close to the present, since sizes and ids look the same.
+const NEAR_SECONDS: i64 = 30 * 24 * 3600;
+
+/// Whether two unequal values are equal but for the times in them.
+pub(super) fn differ_only_in_times(old: Value<'_>, new: Value<'_>, now: Time) -> bool {
+    if old.kind() != new.kind()
+        || !matches!(old.kind(), Kind::String | Kind::Number)
+        || old.raw().len().max(new.raw().len()) > LONGEST
+    {
+        return false;
+    }
+    let [old, new] = [old, new].map(|value| value.as_str().unwrap_or(value.raw().into()));
+    masked(old.as_bytes(), now).eq(masked(new.as_bytes(), now))
+}
+
+pub fn is_timestamp(text: &str) -> bool {
+    calendar_time(text.as_bytes()) == Some(text.len())
+}
+
+/// The bytes of `text`, with `None` in place of each time.
+fn masked(text: &[u8], now: Time) -> impl Iterator<Item = Option<u8>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let byte = *text.get(at)?;
+        let in_address = at >= 3 && text[at - 1] == b':' && text[at - 3..at - 1].iter().all(u8::is_ascii_hexdigit);
+        let starts_word =
+            byte.is_ascii_alphanumeric() && !in_address && (at == 0 || !text[at - 1].is_ascii_alphanumeric());
+        let time = starts_word.then(|| calendar_time(&text[at..]).or_else(|| unix_time(&text[at..], now))).flatten();
+        at += time.unwrap_or(1);
+        Some(time.is_none().then_some(byte))
+    })
+}
+
+/// The length of the time that `text` starts with. In a layout, `9` is a digit and `A` a letter.
+fn calendar_time(text: &[u8]) -> Option<usize> {
+    const LAYOUTS: [&str; 7] = [
+        "9999-99-99T99:99:99",
+        "9999-99-99 99:99:99",
+        "9999/99/99 99:99:99",
+        "AAA, 99 AAA 9999 99:99:99",
+        "AAA AAA 99 99:99:99",
+        "AAA AAA  9 99:99:99",
+        "99:99:99",
+    ];
+    const ZONES: [&str; 6] = ["Z", "+99:99", "+9999", " +9999 AAA", " +9999", " GMT"];
+    let fit = |at: usize, layout: &&str| {
+        let fits = |(byte, wanted): (&u8, u8)| match wanted {
+            b'9' => byte.is_ascii_digit(),
+            b'A' => byte.is_ascii_alphabetic(),
+            b'+' => matches!(byte, b'+' | b'-'),
+            _ => *byte == wanted,
+        };
+        text.get(at..at + layout.len())?.iter().zip(layout.bytes()).all(fits).then_some(at + layout.len())
+    };
+    let end = LAYOUTS.iter().find_map(|layout| fit(0, layout))?;
+    // Six pairs with colons are a MAC address.
+    if text.get(end) == Some(&b':') && end == 8 {
+        return None;
+    }
+    let end = after_fraction(text, end);
+    let end = ZONES.iter().find_map(|zone| fit(end, zone)).unwrap_or(end);
+    // Go prints its monotonic clock after the zone.
+    Some(fit(end, &" m=+").map_or(end, |at| after_fraction(text, after_digits(text, at))))
+}
+
+fn unix_time(text: &[u8], now: Time) -> Option<usize> {
+    let digits = after_digits(text, 0);
+    if !matches!(digits, 10 | 13 | 16 | 19) || text.get(digits).is_some_and(u8::is_ascii_alphabetic) {
+        return None;
+    }
+    let seconds = text[..10].iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+    ((seconds - now.unix_seconds()).abs() <= NEAR_SECONDS).then(|| after_fraction(text, digits))
+}
+
+fn after_digits(text: &[u8], at: usize) -> usize {
+    at + text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+fn after_fraction(text: &[u8], at: usize) -> usize {
+    match text[at..] {
+        [b'.', b'0'..=b'9', ..] => after_digits(text, at + 1),
+        _ => at,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::Document;
+
+    fn only_times(old: &str, new: &str) -> bool {
+        let [old, new] = [old, new].map(|text| Document::from_json(&text.into()));
+        differ_only_in_times(old.root(), new.root(), Time(1_800_000_000_000_000))
+    }
+
+    #[test]
+    fn times_are_found_in_the_usual_layouts() {
+        for (old, new) in [
+            ("2026-12-31T23:59:59Z", "2027-01-01T00:00:01.5+01:00"),
+            (r#"{"renewed":"2026-12-25T08:30:29Z"}"#, r#"{"renewed":"2026-12-25T08:30:31Z"}"#),
+            ("at 2026-12-25 08:30:29.1 +0000 UTC m=+9.5", "at 2026-12-25 08:30:31.25 +0000 UTC m=+11.65"),
+            ("Thu, 31 Dec 2026 23:59:59 GMT", "Fri, 01 Jan 2027 00:00:01 GMT"),
+            ("synced 1800000000123", "synced 1800000005456"),
+        ] {
+            assert!(only_times(old, new), "{old}");
+        }
+    }
+
+    #[test]
+    fn look_alikes_are_real_changes() {
+        for (old, new) in [
+            ("ok at 08:30:29", "failed at 08:30:31"),
+            ("1073741824", "2147483648"),
+            ("02:42:10:11:00:02", "02:42:10:11:00:03"),
+            ("2026-12-25", "2026-12-26"),
+        ] {
+            assert!(!only_times(old, new), "{old}");
+        }
+    }
+}

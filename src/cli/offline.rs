@@ -1,0 +1,111 @@
+//! `replay` and `lint`, which need no cluster.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{BAD_INPUT, FOUND, complain, print, rendered};
+use crate::{
+    lint,
+    policy::Policy,
+    report::{self, Report},
+    source::{self, Input},
+};
+
+#[derive(Args)]
+pub struct Replay {
+    /// Recordings or audit logs, plain or gzip; folders of them; or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Use this policy instead of the default, and show what it would flag and reject
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Exit with 1 if a loop is found
+    #[arg(long)]
+    fail_on_findings: bool,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Junit,
+    Html,
+}
+
+#[derive(Args)]
+pub struct Lint {
+    /// YAML or JSON files, folders of them, or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The namespace of manifests that name none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+    #[arg(short, long, value_enum, default_value_t)]
+    output: LintFormat,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum LintFormat {
+    #[default]
+    Table,
+    Json,
+    Junit,
+}
+
+impl Replay {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let policy = self.policy.as_deref().map(super::policy::load).transpose()?.unwrap_or_default();
+        let replay = replay(&Input::all(&self.files)?, &policy)?;
+        replay.summary.warnings.iter().for_each(|warning| complain("warning", warning));
+        let report = Report::of_replay(replay);
+        print(&self.output.render(&report))?;
+        Ok(if self.fail_on_findings && !report.findings.is_empty() { FOUND.into() } else { ExitCode::SUCCESS })
+    }
+}
+
+/// The bar draws only on a terminal.
+pub fn replay(inputs: &[Input], policy: &Policy) -> anyhow::Result<source::Replay> {
+    let progress = ProgressBar::new(inputs.iter().map(|input| input.size).sum())
+        .with_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
+    let replay = source::replay(inputs, policy, &progress);
+    progress.finish_and_clear();
+    Ok(replay?)
+}
+
+impl Format {
+    pub fn render(self, report: &Report) -> String {
+        match self {
+            Self::Table => rendered(|out| report::table::findings(report, out)),
+            Self::Json => report::json(report, true),
+            Self::Junit => report::junit::of_report(report),
+            Self::Html => report::html::page(report, None),
+        }
+    }
+}
+
+impl Lint {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let mut lint = lint::lint(&self.paths, &self.namespace);
+        // An empty pipe from a failed `helm template` must not pass for a clean chart.
+        if lint.manifests == 0 && lint.errors.is_empty() && self.paths.iter().any(|path| path.as_os_str() == "-") {
+            lint.errors.push("standard input holds no manifest".into());
+        }
+        lint.notes.iter().for_each(|note| complain("note", note));
+        lint.errors.iter().for_each(|error| complain("error", error));
+        print(&match self.output {
+            LintFormat::Table => rendered(|out| lint.table(out)),
+            LintFormat::Json => report::json(&lint, true),
+            LintFormat::Junit => lint.junit(),
+        })?;
+        Ok(match (lint.errors.len(), lint.failures()) {
+            (0, 0) => ExitCode::SUCCESS,
+            (0, _) => FOUND.into(),
+            _ => BAD_INPUT.into(),
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! `policy default`, `check`, `schema` and `suggest`.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::anyhow;
+use clap::Subcommand;
+
+use super::{complain, offline::replay, print};
+use crate::{
+    policy::{DEFAULT_YAML, MAX_POLICY_BYTES, Policy},
+    report::{self, Report, suggest},
+    source::Input,
+    text::{counted, printable},
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the default policy, with the reason for each built-in rule
+    Default,
+    /// Check a policy, or the manifest of a ConfigMap that holds one
+    Check {
+        /// A file, or - for standard input
+        file: PathBuf,
+    },
+    /// Print the policy's JSON Schema, for editors
+    Schema,
+    /// Print a policy whose budgets fit recorded traffic
+    Suggest {
+        /// Recordings or audit logs, as for replay
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        print(&match self {
+            Self::Default => DEFAULT_YAML.into(),
+            Self::Schema => report::json(&Policy::schema(), true),
+            Self::Suggest { files } => suggestion(&Input::all(&files)?)?,
+            Self::Check { file } => {
+                let policy = load(&file)?;
+                policy.advice.iter().for_each(|advice| complain("warning", &format!("{}: {advice}", name_of(&file))));
+                format!(
+                    "{} is valid: mode {}, {}, hash {:016x}\n",
+                    printable(&name_of(&file)),
+                    policy.mode(),
+                    counted(policy.advice.len() as u64, "warning"),
+                    policy.hash
+                )
+            }
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub fn load(path: &Path) -> anyhow::Result<Policy> {
+    let bytes = read(path).map_err(|error| anyhow!("cannot read the policy {}: {error}", name_of(path)))?;
+    Policy::parse(&bytes).map_err(|mistake| anyhow!("{}: {mistake}", name_of(path)))
+}
+
+/// Reads just past the size limit, so that parsing can name it.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let (input, mut bytes): (Box<dyn Read>, _) =
+        (if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) }, Vec::new());
+    input.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
+fn suggestion(inputs: &[Input]) -> anyhow::Result<String> {
+    let measured = replay(inputs, &suggest::measuring_policy())?;
+    measured.summary.warnings.iter().for_each(|warning| complain("warning", warning));
+    let (peaks, report) = (measured.engine.peaks(), Report::of_replay(measured));
+    let draft = suggest::policy(&report, &peaks, &[]);
+    if report.findings.is_empty() {
+        return Ok(draft);
+    }
+    // Headroom for healthy traffic must not bless a loop, so the draft is tried on the same input.
+    let retried = Report::of_replay(replay(inputs, &Policy::parse(draft.as_bytes())?)?);
+    let hidden =
+        report.findings.iter().filter(|suspect| !retried.findings.iter().any(|finding| finding.id == suspect.id));
+    Ok(suggest::policy(&report, &peaks, &hidden.map(|suspect| suspect.pattern).collect::<Vec<_>>()))
+}

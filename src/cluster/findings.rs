@@ -1,0 +1,235 @@
+//! Stores findings as ChurnFinding objects, and reads them back for a new leader.
+
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch},
+};
+use serde_json::json;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Cluster,
+    api::{self, Failure, bounded},
+};
+use crate::{
+    finding::{Record, Stored},
+    text::printable,
+};
+
+pub const NO_CRD: &str =
+    "the CRD churnfindings.churnguard.io is not installed; apply manifests/install.yaml or install the chart";
+const ROUND: Duration = Duration::from_millis(500);
+const WRITES_PER_ROUND: usize = 3;
+const AFTER_FAILURE: Duration = Duration::from_secs(3);
+/// A finding that keeps changing is written less and less often, from the first of these to the second.
+const REFRESH: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(120));
+
+#[derive(Clone, Copy)]
+pub struct Caps {
+    pub per_namespace: usize,
+    pub total: usize,
+}
+
+/// What decides whether and where a finding is stored.
+#[derive(Clone, Default)]
+struct Outline {
+    id: String,
+    namespace: String,
+    revision: u64,
+    /// A change of these is written at once: whether it is open, has a cause, and has refused or would have.
+    state: (bool, bool, bool, bool),
+    weight: u64,
+}
+
+struct Written {
+    outline: Outline,
+    at: Instant,
+    wait: Duration,
+}
+
+/// By namespace and id.
+type Ledger = HashMap<(String, String), Written>;
+
+pub fn resource() -> ApiResource {
+    api::resource("churnguard.io", "v1", "ChurnFinding", "churnfindings")
+}
+
+pub fn api_in(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+    namespace.map_or_else(
+        || Api::all_with(client.clone(), &resource()),
+        |namespace| Api::namespaced_with(client.clone(), namespace, &resource()),
+    )
+}
+
+/// `None` for an object that churnguard did not write.
+pub fn stored_in(object: &DynamicObject) -> Option<Stored> {
+    serde::Deserialize::deserialize(object.data.get("status")?)
+        .ok()
+        .filter(|stored: &Stored| Some(&stored.finding.id) == object.metadata.name.as_ref())
+}
+
+/// Every ChurnFinding, a page at a time.
+pub async fn list(api: &Api<DynamicObject>, mut take: impl FnMut(DynamicObject)) -> Result<(), Failure> {
+    let mut parameters = ListParams::default().limit(100);
+    loop {
+        let page = bounded(api.list(&parameters)).await?;
+        page.items.into_iter().for_each(&mut take);
+        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if parameters.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+impl Cluster {
+    pub(super) async fn store_findings(self: Arc<Self>, restored: oneshot::Sender<()>, stop: CancellationToken) {
+        let report = |outcome: Result<(), Failure>| {
+            let is_ok = outcome.is_ok();
+            self.guard.set_health(
+                "store-findings",
+                outcome.map_err(|failure| if failure.is(404) { NO_CRD.into() } else { failure.to_string() }),
+            );
+            is_ok
+        };
+        let (mut ledger, mut restored) = (Ledger::new(), Some(restored));
+        while !report(self.restore(&mut ledger).await) {
+            restored.take();
+            if stop.run_until_cancelled(tokio::time::sleep(AFTER_FAILURE)).await.is_none() {
+                return;
+            }
+        }
+        drop(restored);
+        let mut pause = ROUND;
+        while stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
+            pause = if report(self.write_changes(&mut ledger, false).await) { ROUND } else { AFTER_FAILURE };
+        }
+        report(self.write_changes(&mut ledger, true).await);
+    }
+
+    async fn restore(&self, ledger: &mut Ledger) -> Result<(), Failure> {
+        let take = |object: DynamicObject| {
+            let Some(stored) = stored_in(&object) else { return };
+            let (id, namespace) = (stored.finding.id.clone(), object.namespace().unwrap_or_default());
+            // Whoever may write to one namespace must not speak for another.
+            if ![&*stored.finding.object.namespace, &self.settings.namespace].contains(&&*namespace) {
+                return;
+            }
+            let mut engine = self.guard.engine.lock();
+            let outline = engine.restore(stored, self.guard.clock.now()).map(|record| self.outline(record));
+            ledger.insert(
+                (namespace, id),
+                Written { outline: outline.unwrap_or_default(), at: Instant::now(), wait: REFRESH.0 },
+            );
+        };
+        list(&api_in(&self.client, None), take).await
+    }
+
+    fn outline(&self, record: &Record) -> Outline {
+        let head = &record.head;
+        let is_local = !head.object.namespace.is_empty() && !head.spans_namespaces;
+        Outline {
+            id: head.id.clone(),
+            namespace: if is_local { head.object.namespace.to_string() } else { self.settings.namespace.clone() },
+            revision: record.revision,
+            state: (record.is_open(), head.caused_by.is_some(), head.rejected > 0, head.would_reject > 0),
+            weight: record.trail.cost.weight(),
+        }
+    }
+
+    async fn write_changes(&self, ledger: &mut Ledger, is_last: bool) -> Result<(), Failure> {
+        let wanted = within_caps(self.guard.collect(|record| Some(self.outline(record))), ledger, self.settings.caps);
+        let is_due = |outline: &&Outline| {
+            ledger.get(&outline.key()).is_none_or(|written| {
+                written.outline.state != outline.state
+                    || (written.outline.revision != outline.revision
+                        && (is_last || written.at.elapsed() >= written.wait))
+            })
+        };
+        let mut due: Vec<Outline> = wanted.iter().filter(is_due).cloned().collect();
+        due.sort_by_key(|outline| {
+            ledger.get(&outline.key()).map(|written| (written.outline.state == outline.state, written.at))
+        });
+
+        let homes: HashMap<&str, &str> = wanted.iter().map(|outline| (&*outline.id, &*outline.namespace)).collect();
+        // A finding that moves to another namespace is written there first, so that it is never missing.
+        let is_obsolete = |(namespace, id): &&(String, String)| {
+            homes
+                .get(&**id)
+                .is_none_or(|home| home != namespace && ledger.contains_key(&(home.to_string(), id.clone())))
+        };
+        let obsolete: Vec<_> = ledger.keys().filter(is_obsolete).take(WRITES_PER_ROUND).cloned().collect();
+        due.truncate(if is_last { usize::MAX } else { WRITES_PER_ROUND - obsolete.len() });
+        for key in obsolete {
+            match bounded(api_in(&self.client, Some(&key.0)).delete(&key.1, &DeleteParams::default())).await {
+                Err(failure) if !failure.is(404) => return Err(failure),
+                _ => ledger.remove(&key),
+            };
+        }
+        let mut outcome = Ok(());
+        for outline in due {
+            match self.write(&outline).await {
+                Err(failure) if failure.is_namespace_gone() => {}
+                Err(failure @ (Failure::Unreachable(_) | Failure::Status(404 | 429 | 500.., _))) => {
+                    return Err(failure);
+                }
+                // One that is refused, by a quota for instance, waits its turn like the rest and holds up none of them.
+                Err(failure) => outcome = Err(failure),
+                Ok(()) => {}
+            }
+            let wait = ledger.get(&outline.key()).map_or(REFRESH.0, |written| (written.wait * 2).min(REFRESH.1));
+            let outline = if outcome.is_err() { Outline { revision: u64::MAX, ..outline } } else { outline };
+            ledger.insert(outline.key(), Written { outline, at: Instant::now(), wait });
+        }
+        outcome
+    }
+
+    async fn write(&self, outline: &Outline) -> Result<(), Failure> {
+        let Some(stored) =
+            self.guard.engine.lock().records().find(|record| record.head.id == outline.id).map(Record::stored)
+        else {
+            return Ok(());
+        };
+        let finding = &stored.finding;
+        let mut status = json!(stored);
+        // For kubectl's columns, which print one value each.
+        status["columns"] = json!({"object": printable(&finding.object.short()), "writers": printable(&finding.writer_names().join(",")), "field": printable(finding.field().unwrap_or_default())});
+        let labels = json!({"churnguard.io/pattern": finding.pattern, "churnguard.io/state": finding.state});
+        let object = json!({"apiVersion": resource().api_version, "kind": resource().kind, "metadata": {"name": finding.id, "labels": labels}, "status": status});
+        bounded(api_in(&self.client, Some(&outline.namespace)).patch(
+            &finding.id,
+            &api::patch().force(),
+            &Patch::Apply(object),
+        ))
+        .await
+        .map(drop)
+    }
+}
+
+impl Outline {
+    fn key(&self) -> (String, String) {
+        (self.namespace.clone(), self.id.clone())
+    }
+}
+
+/// Open causes first. Among equals, those already stored keep their place, so that the caps cause no churn of their own.
+fn within_caps(mut outlines: Vec<Outline>, ledger: &Ledger, caps: Caps) -> Vec<Outline> {
+    outlines.sort_by_cached_key(|outline| {
+        (!outline.state.0, outline.state.1, !ledger.contains_key(&outline.key()), Reverse(outline.weight))
+    });
+    let mut counts: HashMap<String, usize> = HashMap::new();
+    outlines.retain(|outline| {
+        let count = counts.entry(outline.namespace.clone()).or_default();
+        *count += 1;
+        *count <= caps.per_namespace
+    });
+    outlines.truncate(caps.total);
+    outlines
+}

@@ -1,0 +1,201 @@
+//! Leader election. The Lease also tells followers where the leader is, and the command line how it is doing.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::Timestamp,
+};
+use kube::{Api, ResourceExt};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Cluster,
+    api::{self, Failure, bounded},
+};
+use crate::{policy::Mode, server::Role, time::Time};
+
+const ADDRESS: &str = "churnguard.io/address";
+pub const PULSE: &str = "churnguard.io/status";
+const TASK: &str = "leader-election";
+const DURATION: Duration = Duration::from_secs(12);
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+/// Shorter than `DURATION`, so that a leader that is cut off stops before another starts.
+const GIVE_UP: Duration = Duration::from_secs(9);
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pulse {
+    pub mode: Mode,
+    pub writes: u64,
+    pub last_write: Option<Time>,
+    pub problem: Option<String>,
+}
+
+struct Candidate<'a> {
+    cluster: &'a Arc<Cluster>,
+    leases: Api<Lease>,
+    identity: String,
+    address: &'a str,
+    /// The Lease's resourceVersion and when it was first seen. Going by our own clock, we need not trust the leader's.
+    observed: Option<(Option<String>, Instant)>,
+}
+
+impl Cluster {
+    pub(super) async fn elect(self: &Arc<Self>, address: &str, stop: &CancellationToken) {
+        let identity =
+            format!("{}_{:x}", std::env::var("HOSTNAME").unwrap_or_else(|_| address.into()), self.guard.clock.now().0);
+        let mut candidate = Candidate {
+            cluster: self,
+            leases: Api::namespaced(self.client.clone(), &self.settings.namespace),
+            identity,
+            address,
+            observed: None,
+        };
+        let mut is_starting = true;
+        let mut started = || std::mem::take(&mut is_starting).then(|| self.started()).unwrap_or(());
+        while !stop.is_cancelled() {
+            let outcome = candidate.try_to_take(true).await;
+            self.guard.set_health(
+                TASK,
+                outcome
+                    .as_ref()
+                    .map(drop)
+                    .map_err(|failure| format!("{failure}; without a leader, writes pass unexamined")),
+            );
+            if let Ok(Some(lease)) = outcome {
+                tracing::info!(identity = candidate.identity, "leading");
+                tokio::select! {
+                    biased;
+                    () = candidate.renew(lease) => tracing::warn!("no longer leading: the Lease could not be renewed"),
+                    () = self.lead(stop, &mut started) => {}
+                }
+                self.guard.role.store(Arc::new(Role::Follower(None)));
+                continue;
+            }
+            if outcome.is_ok() {
+                started();
+            }
+            stop.run_until_cancelled(tokio::time::sleep(POLL)).await;
+        }
+        candidate.release().await;
+        // While it drains, this replica relays to its successor.
+        let cluster = self.clone();
+        let (identity, address, leases) = (candidate.identity, address.to_owned(), candidate.leases);
+        tokio::spawn(async move {
+            let mut follower = Candidate { cluster: &cluster, leases, identity, address: &address, observed: None };
+            loop {
+                _ = follower.try_to_take(false).await;
+                tokio::time::sleep(POLL / 2).await;
+            }
+        });
+    }
+}
+
+impl Candidate<'_> {
+    /// Follows the holder, or takes a Lease that is free.
+    async fn try_to_take(&mut self, may_take: bool) -> Result<Option<Lease>, Failure> {
+        let (guard, name) = (&self.cluster.guard, &self.cluster.settings.name);
+        let mut lease = bounded(self.leases.get_opt(name)).await?.unwrap_or_default();
+        let version = lease.resource_version();
+        let since =
+            self.observed.take().filter(|(known, _)| *known == version).map_or_else(Instant::now, |(_, since)| since);
+        self.observed = Some((version.clone(), since));
+        let is_mine = holder(&lease) == Some(&self.identity);
+        // Nobody else can be listening at our own address, so such a holder is our own predecessor.
+        let leader = lease.annotations().get(ADDRESS).filter(|address| *address != self.address);
+        let leader = leader.filter(|_| holder(&lease).is_some() && since.elapsed() < DURATION).cloned();
+        let is_taken = leader.is_some();
+        if **guard.role.load() != Role::Follower(leader.clone()) {
+            leader.iter().for_each(|leader| tracing::info!(leader, "following"));
+            guard.role.store(Arc::new(Role::Follower(leader)));
+        }
+        if is_taken || !may_take {
+            return Ok(None);
+        }
+        // If nobody led in between, as when the API server was away, the history still holds.
+        if !is_mine {
+            guard.engine.lock().reset();
+            let transitions =
+                lease.spec.as_ref().and_then(|spec| spec.lease_transitions).map_or(0, |count| count.saturating_add(1));
+            lease.spec = Some(LeaseSpec {
+                acquire_time: Some(MicroTime(Timestamp::now())),
+                lease_transitions: Some(transitions),
+                ..LeaseSpec::default()
+            });
+        }
+        lease.metadata.name = Some(name.clone());
+        self.stamp(&mut lease);
+        let written = if version.is_some() {
+            bounded(self.leases.replace(name, &api::post(), &lease)).await
+        } else {
+            bounded(self.leases.create(&api::post(), &lease)).await
+        };
+        match written {
+            Err(failure) if failure.is(409) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Returns when leadership is lost.
+    async fn renew(&self, mut lease: Lease) {
+        let name = &self.cluster.settings.name;
+        let (mut deadline, mut pause) = (tokio::time::Instant::now() + GIVE_UP, RENEW_EVERY);
+        loop {
+            tokio::time::sleep(pause).await;
+            let attempted = tokio::time::Instant::now();
+            self.stamp(&mut lease);
+            if attempted >= deadline {
+                return;
+            }
+            let Ok(renewed) =
+                tokio::time::timeout_at(deadline, bounded(self.leases.replace(name, &api::post(), &lease))).await
+            else {
+                return;
+            };
+            match renewed {
+                Ok(renewed) => (lease, deadline, pause) = (renewed, attempted + GIVE_UP, RENEW_EVERY),
+                Err(failure) if failure.is(409) || failure.is(404) => return,
+                Err(_) => pause = POLL,
+            }
+        }
+    }
+
+    async fn release(&self) {
+        let name = &self.cluster.settings.name;
+        if let Ok(mut lease) = bounded(self.leases.get(name)).await
+            && holder(&lease) == Some(&self.identity)
+        {
+            lease.spec.get_or_insert_default().holder_identity = None;
+            _ = bounded(self.leases.replace(name, &api::post(), &lease)).await;
+        }
+    }
+
+    fn stamp(&self, lease: &mut Lease) {
+        let guard = &self.cluster.guard;
+        let (status, overview) = (guard.status(), guard.engine.lock().overview());
+        let pulse = Pulse {
+            mode: status.mode,
+            writes: overview.writes,
+            last_write: overview.last_write,
+            problem: status.policy_error.or(status.problems.into_iter().next()),
+        };
+        lease
+            .annotations_mut()
+            .extend([(ADDRESS.into(), self.address.into()), (PULSE.into(), serde_json::json!(pulse).to_string())]);
+        let spec = lease.spec.get_or_insert_default();
+        (spec.holder_identity, spec.lease_duration_seconds) =
+            (Some(self.identity.clone()), Some(DURATION.as_secs() as i32));
+        spec.renew_time = Some(MicroTime(Timestamp::now()));
+    }
+}
+
+pub fn holder(lease: &Lease) -> Option<&String> {
+    lease.spec.as_ref()?.holder_identity.as_ref().filter(|holder| !holder.is_empty())
+}

@@ -1,0 +1,225 @@
+//! Reads a cluster's findings as the user, for the command line.
+
+use std::{collections::HashMap, path::Path};
+
+use futures::StreamExt;
+use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
+use kube::{
+    Api, Client, Config, ResourceExt,
+    config::{KubeConfigOptions, Kubeconfig},
+    runtime::watcher::{self, Event},
+};
+
+use super::{
+    api::{self, Failure, bounded},
+    findings::{self, NO_CRD},
+    lease::{self, Pulse},
+};
+use crate::{
+    NAME,
+    finding::{Finding, State},
+    policy::words,
+    text::counted,
+    time::{Span, Time},
+};
+
+/// Allows for the difference between this machine's clock and the leader's.
+const STALE_LEASE: Span = Span::minutes(1);
+
+pub struct Reader {
+    client: Client,
+    server: String,
+}
+
+words!(Transition, "transition" {
+    #[default]
+    Existing = "existing",
+    Opened = "opened",
+    Updated = "updated",
+    Resolved = "resolved",
+});
+
+/// Tells real changes from what a watch repeats after a reconnect, or when a finding expires or moves.
+#[derive(Default)]
+struct Tracker {
+    known: HashMap<String, Finding>,
+    has_listed: bool,
+}
+
+impl Reader {
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<Self, String> {
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let config = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(file) => Config::from_custom_kubeconfig(file, &options)
+                .await
+                .map_err(|error| format!("cannot use the kubeconfig: {error}; pick a context with --context"))?,
+            Err(error) => {
+                let in_pod = kubeconfig.is_none().then(Config::incluster).and_then(Result::ok);
+                // A YAML error goes on to quote the file, credentials included.
+                in_pod.ok_or_else(|| {
+                    format!(
+                        "no cluster: {}; set KUBECONFIG or pass --kubeconfig",
+                        error.to_string().lines().next().unwrap_or_default()
+                    )
+                })?
+            }
+        };
+        Ok(Self { server: config.cluster_url.to_string(), client: api::client(config)? })
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// In one namespace, or in all.
+    pub async fn findings(&self, namespace: Option<&str>) -> Result<Vec<Finding>, String> {
+        let mut found = Vec::new();
+        let listed = findings::list(&findings::api_in(&self.client, namespace), |object| {
+            found.extend(findings::stored_in(&object).map(|stored| stored.finding))
+        })
+        .await;
+        listed.map_err(|failure| self.explain(failure, namespace))?;
+        // A finding that is moving to another namespace is in both for a moment.
+        found.sort_by(|a, b| a.id.cmp(&b.id).then(b.last_seen.cmp(&a.last_seen)));
+        found.dedup_by(|a, b| a.id == b.id);
+        Ok(found)
+    }
+
+    /// Calls `show` with each change until it fails. An outage is waited out, and passed to `warn` once.
+    pub async fn watch(
+        &self,
+        namespace: Option<&str>,
+        mut show: impl FnMut(Transition, &Finding) -> anyhow::Result<()>,
+        warn: impl Fn(&str),
+    ) -> anyhow::Result<()> {
+        let mut events = watcher::watcher(
+            findings::api_in(&self.client, namespace),
+            watcher::Config::default().timeout(api::WATCH_SECONDS),
+        )
+        .boxed();
+        let (mut tracker, mut is_down) = (Tracker::default(), false);
+        while let Some(event) = events.next().await {
+            match event.map_err(Failure::from) {
+                Ok(Event::InitApply(object) | Event::Apply(object)) => {
+                    is_down = false;
+                    if let Some(stored) = findings::stored_in(&object)
+                        && let Some(transition) = tracker.see(&stored.finding)
+                    {
+                        show(transition, &stored.finding)?;
+                    }
+                }
+                Ok(Event::InitDone) => tracker.has_listed = true,
+                Ok(Event::Init | Event::Delete(_)) => {}
+                Err(expired) if expired.is(410) => {}
+                Err(failure) => {
+                    if !std::mem::replace(&mut is_down, true) {
+                        warn(&format!("{}; trying again", self.explain(failure, namespace)));
+                    }
+                    tokio::time::sleep(api::RETRY).await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether churnguard is running and seeing writes, in a sentence.
+    pub async fn pulse(&self, namespace: &str) -> String {
+        let lease = match bounded(Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(NAME)).await {
+            Ok(Some(lease)) => lease,
+            Ok(None) => {
+                return format!(
+                    "churnguard does not seem to be running: there is no Lease {namespace}/{NAME}. It keeps one only with --leader-elect; if it lives elsewhere, pass --install-namespace."
+                );
+            }
+            Err(_) => {
+                return format!(
+                    "Whether churnguard is running is unknown: you may not read the Lease {namespace}/{NAME}."
+                );
+            }
+        };
+        let now = Time::from(Timestamp::now());
+        let silence = now
+            - lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()).map_or(Time(0), |renewed| renewed.0.into());
+        if lease::holder(&lease).is_none() || silence > STALE_LEASE {
+            return format!(
+                "churnguard is not running: it was last heard from {} ago. See `kubectl -n {namespace} get pods`.",
+                silence.rounded()
+            );
+        }
+        let pulse: Pulse = lease
+            .annotations()
+            .get(lease::PULSE)
+            .and_then(|pulse| serde_json::from_str(pulse).ok())
+            .unwrap_or_default();
+        let traffic = match pulse.last_write {
+            Some(last) => {
+                format!("and has seen {}, the last {} ago", counted(pulse.writes, "write"), (now - last).rounded())
+            }
+            None => "but has seen no writes yet; check its ValidatingWebhookConfiguration".into(),
+        };
+        format!(
+            "churnguard is running in {} mode {traffic}.{}",
+            pulse.mode,
+            pulse.problem.map(|problem| format!(" It reports: {problem}")).unwrap_or_default()
+        )
+    }
+
+    fn explain(&self, failure: Failure, namespace: Option<&str>) -> String {
+        match failure {
+            Failure::Status(404, _) => NO_CRD.into(),
+            Failure::Status(401, _) => {
+                format!("{} does not accept your credentials; log in again, or pick another --context", self.server)
+            }
+            Failure::Status(403, _) => {
+                let place = namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"));
+                format!(
+                    "you have no permission to list churnfindings in {place}; ask for the ClusterRole view or churnguard-view there, or pick a namespace with -n"
+                )
+            }
+            Failure::Unreachable(cause) => {
+                format!("cannot reach the cluster at {}: {cause}; check --kubeconfig and --context", self.server)
+            }
+            other => other.to_string(),
+        }
+    }
+}
+
+impl Tracker {
+    fn see(&mut self, finding: &Finding) -> Option<Transition> {
+        let brief = Finding { evidence: Vec::new(), timeline: Vec::new(), ..finding.clone() };
+        let before = self.known.insert(finding.id.clone(), brief.clone());
+        match (before.as_ref().map(|before| before.state), finding.state) {
+            _ if before == Some(brief) => None,
+            _ if !self.has_listed => Some(Transition::Existing),
+            (Some(State::Resolved), State::Resolved) => None,
+            (_, State::Resolved) => Some(Transition::Resolved),
+            (Some(State::Open), State::Open) => Some(Transition::Updated),
+            (_, State::Open) => Some(Transition::Opened),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Transition::*, *};
+
+    #[test]
+    fn what_a_reconnect_repeats_is_not_news() {
+        let finding = |id: &str, state, count| Finding { id: id.into(), state, count, ..Finding::default() };
+        let mut tracker = Tracker::default();
+        assert_eq!(tracker.see(&finding("a", State::Open, 1)), Some(Existing));
+        tracker.has_listed = true;
+        let changes = [
+            ("a", State::Open, 1),
+            ("a", State::Open, 2),
+            ("b", State::Open, 1),
+            ("a", State::Resolved, 2),
+            ("a", State::Resolved, 2),
+            ("a", State::Open, 3),
+        ];
+        assert_eq!(
+            changes.map(|(id, state, count)| tracker.see(&finding(id, state, count))),
+            [None, Some(Updated), Some(Opened), Some(Resolved), None, Some(Opened)]
+        );
+    }
+}

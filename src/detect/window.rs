@@ -1,0 +1,190 @@
+//! Counts writes against limits. A count may be late by a sixteenth of its period, and is never early.
+
+use std::collections::VecDeque;
+
+use crate::{
+    policy::{Limit, MAX_LIMITS},
+    time::{Span, Time},
+};
+
+/// Up to this many writes keep their own time. Larger limits share buckets.
+const EXACT: usize = 32;
+const BUCKETS: i64 = 16;
+
+#[derive(Debug, Default)]
+pub struct Window {
+    /// One per limit. The two sides of a fight may fall under different rules.
+    counters: Vec<Counter>,
+}
+
+#[derive(Debug)]
+struct Counter {
+    limit: Limit,
+    /// The time of each bucket's first write, and its count.
+    buckets: VecDeque<(Time, u32)>,
+    total: u32,
+    last_counted: Time,
+}
+
+/// How full a limit would be with one more write.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Usage {
+    pub limit: Limit,
+    pub used: u32,
+}
+
+impl Usage {
+    pub fn is_over(self) -> bool {
+        self.room() < 0
+    }
+
+    pub fn room(self) -> i64 {
+        i64::from(self.limit.max) - i64::from(self.used)
+    }
+}
+
+impl Window {
+    /// The limit with the least room left, if a write at `now` were charged.
+    pub fn usage(&mut self, limits: &[Limit], now: Time) -> Option<Usage> {
+        limits.iter().map(|limit| self.counter(*limit, limits).usage(now)).min_by_key(|usage| usage.room())
+    }
+
+    /// How much of `limit` is spent.
+    pub fn used(&mut self, limit: Limit, now: Time) -> Option<u32> {
+        self.counters.iter_mut().find(|counter| counter.limit == limit).map(|counter| counter.usage(now).used)
+    }
+
+    pub fn charge(&mut self, at: Time) {
+        self.counters.iter_mut().for_each(|counter| counter.charge(at, 1));
+    }
+
+    /// Charges `count` occurrences that were reported together, as if evenly spread after `since`.
+    pub fn charge_spread(&mut self, since: Time, until: Time, count: u32) {
+        let steps = count.min(EXACT as u32);
+        for step in 1..=steps {
+            let at = since + (until - since) * step.into() / steps.into();
+            let share = count / steps + u32::from(step <= count % steps);
+            self.counters.iter_mut().for_each(|counter| counter.charge(at, share));
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.counters.capacity() * size_of::<Counter>()
+            + self.counters.iter().map(|counter| counter.buckets.capacity() * 16).sum::<usize>()
+    }
+
+    fn counter(&mut self, limit: Limit, in_use: &[Limit]) -> &mut Counter {
+        if let Some(position) = self.counters.iter().position(|counter| counter.limit == limit) {
+            return &mut self.counters[position];
+        }
+        // A changed policy keeps the history: a new limit starts from the writes that the old ones remember.
+        let replayed = self.counters.iter().map(|old| {
+            let mut counter = Counter::new(limit);
+            old.buckets.iter().for_each(|(at, count)| counter.charge(*at, *count));
+            counter
+        });
+        let counter = replayed.max_by_key(|counter| counter.total).unwrap_or_else(|| Counter::new(limit));
+        if self.counters.len() >= 2 * MAX_LIMITS
+            && let Some(unused) = self.counters.iter().position(|counter| !in_use.contains(&counter.limit))
+        {
+            self.counters.remove(unused);
+        }
+        self.counters.reserve_exact(in_use.len().saturating_sub(self.counters.len()).max(1));
+        self.counters.push_mut(counter)
+    }
+}
+
+impl Counter {
+    fn new(limit: Limit) -> Self {
+        Self { limit, buckets: VecDeque::new(), total: 0, last_counted: Time(i64::MIN) }
+    }
+
+    fn counts(&self, at: Time) -> bool {
+        self.limit.coalesce == Span::ZERO || at - self.last_counted >= self.limit.coalesce
+    }
+
+    fn usage(&mut self, now: Time) -> Usage {
+        self.expire(now);
+        Usage { limit: self.limit, used: self.total.saturating_add(self.counts(now).into()) }
+    }
+
+    fn expire(&mut self, now: Time) {
+        while let Some((_, count)) = self.buckets.pop_front_if(|(first, _)| now - *first >= self.limit.per) {
+            self.total = self.total.saturating_sub(count);
+        }
+    }
+
+    fn charge(&mut self, at: Time, count: u32) {
+        if !self.counts(at) {
+            return;
+        }
+        let count = if self.limit.coalesce == Span::ZERO { count } else { 1 };
+        self.expire(at);
+        self.last_counted = at;
+        self.total = self.total.saturating_add(count);
+        let is_exact = self.limit.max as usize <= EXACT && self.buckets.len() <= EXACT;
+        match self.buckets.back_mut() {
+            // A write that is confirmed late joins no younger bucket, which would outlive it.
+            Some((first, _)) if at < *first => {
+                self.buckets.insert(self.buckets.partition_point(|(first, _)| *first <= at), (at, count))
+            }
+            Some((first, shared)) if !is_exact && at - *first < self.limit.per / BUCKETS => {
+                *shared = shared.saturating_add(count)
+            }
+            _ => self.buckets.push_back((at, count)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn second(count: i64) -> Time {
+        Time(0) + Span::seconds(count)
+    }
+
+    #[test]
+    fn the_write_after_the_last_allowed_one_exceeds_and_time_drains_it() {
+        let (mut window, limits) = (Window::default(), ["3/1m".parse().unwrap()]);
+        for at in 0..3 {
+            assert!(!window.usage(&limits, second(at)).unwrap().is_over());
+            window.charge(second(at));
+        }
+        assert!(window.usage(&limits, second(59)).unwrap().is_over());
+        assert!(!window.usage(&limits, second(60)).unwrap().is_over());
+    }
+
+    #[test]
+    fn a_new_limit_starts_from_the_writes_already_seen() {
+        let mut window = Window::default();
+        window.usage(&["100/1h".parse().unwrap()], second(0));
+        (0..5).for_each(|at| window.charge(second(at)));
+        assert_eq!(window.usage(&["3/1m".parse().unwrap()], second(6)).unwrap().used, 6);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn no_budget_fires_early_or_more_than_a_tenth_late(
+            max in 0u32..80, per in 10i64..200, coalesce in prop::sample::select(vec![0, 0, 1, 7]), gaps in prop::collection::vec(0i64..4000, 1..300),
+        ) {
+            let limit = Limit { max, per: Span::seconds(per), coalesce: Span::seconds(coalesce) };
+            let (mut window, mut now, mut counted) = (Window::default(), Time(0), Vec::<Time>::new());
+            for gap in gaps {
+                now = now + Span(gap * 1000);
+                if counted.last().is_none_or(|last| now - *last >= limit.coalesce) {
+                    counted.push(now);
+                }
+                let within = |span: Span| counted.iter().filter(|at| now - **at < span).count() as u32;
+                let usage = window.usage(&[limit], now).unwrap();
+                prop_assert!(usage.used <= within(limit.per), "early");
+                prop_assert!(usage.used >= within(limit.per * 9 / 10), "late");
+                window.charge(now);
+            }
+        }
+    }
+}

@@ -1,0 +1,515 @@
+//! Holds a counted write against its budgets, and keeps the findings up to date.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{
+    Engine, Flag, Verdict, Visit,
+    history::{Charge, Charges, Tallies, Tally, TallyKey},
+    store::Loan,
+};
+use crate::{
+    change::{Change, Section},
+    detect::{event::Report, window::Usage},
+    finding::{Clues, Decision, Entry, Opening, Reveal, Sample, Trail},
+    policy::{Action, Enforcement, Limit, Mode, Pattern, Rule, Scope, ShowValues, Subject, TOP_LEVEL},
+    text::{hash_of, listed, printable, shortened},
+    time::{Span, Time},
+    write::{ObjectRef, Writer},
+};
+
+/// Evidence is gathered from this many writes before a budget runs out, so that a finding opens with some.
+const EVIDENCE_LEAD: i64 = 6;
+/// Evidence costs more than all the rest of a review, so it is gathered for 200 writes a second at most.
+const SAMPLE_COST: Span = Span(5_000);
+const SAMPLE_BURST: Span = Span::seconds(2);
+
+/// A write as one pattern sees it.
+#[derive(Default)]
+pub struct Count<'a> {
+    pub pattern: Pattern,
+    pub fields: &'a [&'a Change<'a>],
+    /// The other sides of a fight, or the deleter in a recreation.
+    pub opponents: &'a [Arc<Writer>],
+    /// The object of the finding, where that is not the one written.
+    pub related: Option<&'a ObjectRef>,
+    /// The key of that object's owner.
+    pub owner: Option<u64>,
+    pub event: Option<(&'a Report<'a>, u32)>,
+    pub clues: Clues,
+    pub timing: Timing,
+    pub is_refusable: bool,
+    pub is_stored: bool,
+    /// When another user last changed the object, if that was moments ago.
+    pub follows: Option<Time>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Timing {
+    /// It has happened, or there is nothing to store.
+    #[default]
+    Certain,
+    /// The first attempt on this version of the object: shown at once, and charged if it lands.
+    FirstAttempt,
+    /// At most one of the attempts on a version lands, so the others wait to be shown too.
+    RivalAttempt,
+    /// A DELETE that will be charged with the CREATE after it, but is the one that can be refused.
+    Prelude,
+}
+
+/// One budget that the write is held against.
+struct Reading<'a> {
+    count: &'a Count<'a>,
+    scope: Scope<'a>,
+    key: TallyKey,
+    rule: &'a Rule,
+    usage: Usage,
+    decision: Decision,
+}
+
+impl Engine {
+    /// Holds the write against the budgets of its pattern and of its writer. Returns the charges that wait for it to land.
+    pub(super) fn account(
+        &mut self,
+        visit: &Visit<'_>,
+        tallies: &mut Tallies,
+        count: Option<&Count<'_>>,
+        timing: Timing,
+    ) -> (Verdict, Charges) {
+        let paths: SmallVec<[&str; 8]> =
+            count.iter().flat_map(|count| count.fields).map(|change| change.path.as_str()).collect();
+        let related =
+            count.and_then(|count| count.related).map(|object| (object.qualified_resource(), object.name.as_str()));
+        let scope = visit.policy.scope(Subject {
+            related: related.as_ref().map(|(resource, name)| (resource.as_str(), *name)),
+            event: count.and_then(|count| count.event).map(|(report, _)| (&*report.kind, &*report.reason)),
+            ..visit.subject(&paths)
+        });
+        let any_write = Count {
+            pattern: Pattern::Writes,
+            is_refusable: true,
+            is_stored: count.is_none_or(|count| count.is_stored),
+            ..Count::default()
+        };
+        let wanted = [
+            count.map(|count| (count, false)),
+            count.filter(|count| count.pattern != Pattern::Writes).map(|count| (count, true)),
+            (timing != Timing::RivalAttempt && !visit.write.is_event()).then_some((&any_write, true)),
+        ];
+
+        let mut account: Option<Loan<Tallies>> = None;
+        let mut readings: SmallVec<[Reading<'_>; 3]> = SmallVec::new();
+        for (count, per_writer) in wanted.into_iter().flatten() {
+            // Without bodies, a write is taken for a rewrite.
+            let Some((limits, rule)) =
+                scope.budget(if count.clues.blind { Pattern::Rewrite } else { count.pattern }, per_writer)
+            else {
+                continue;
+            };
+            let tallies = if per_writer {
+                account.get_or_insert_with(|| self.accounts.take(account_key(visit.writer, &visit.write.namespace)))
+            } else {
+                &mut *tallies
+            };
+            let key = tally_key(visit, count, rule, per_writer, tallies);
+            readings.extend(self.read(visit, count, scope, tallies.entry(key), limits, rule));
+        }
+
+        let is_refused = readings.iter().any(|reading| reading.decision == Decision::Rejected);
+        let (mut verdict, mut charges) =
+            (Verdict { pattern: count.map(|count| count.pattern), ..Verdict::default() }, Charges::new());
+        let mut rule = None;
+        for mut reading in readings {
+            // One cause is one finding: a writer's budget speaks up only if it has more to say than the object's.
+            if reading.key.per_writer && verdict.decision() >= reading.decision {
+                reading.decision = Decision::Allowed;
+            }
+            let tallies = account.as_deref_mut().filter(|_| reading.key.per_writer).unwrap_or(tallies);
+            let tally = tallies.entry(reading.key);
+            if is_refused && reading.decision != Decision::Rejected {
+                continue;
+            }
+            let is_new = self.open_if_over(visit, &reading, tally);
+            charges.extend(self.charge(visit, &reading, tally));
+            if let Some((flag, name)) =
+                self.report(visit, &reading, tally, is_new).filter(|(flag, _)| flag.decision > verdict.decision())
+            {
+                (verdict.flag, rule) = (Some(flag), Some(name));
+            }
+        }
+        account.into_iter().for_each(|account| self.accounts.put(account));
+        rule.into_iter().for_each(|rule| self.overview.count_rule(rule, verdict.decision()));
+        (verdict, charges)
+    }
+
+    /// Completes the charges of an earlier attempt.
+    pub(super) fn settle_charges(
+        &mut self,
+        charges: Charges,
+        has_landed: bool,
+        writer: &Arc<Writer>,
+        namespace: &str,
+        tallies: &mut Tallies,
+    ) {
+        for Charge { tally: key, entry, is_shown } in charges {
+            let mut account = key.per_writer.then(|| self.accounts.take(account_key(writer, namespace)));
+            if let Some(tally) = account.as_deref_mut().unwrap_or(tallies).find(key) {
+                if has_landed {
+                    tally.window.charge(entry.at);
+                }
+                match (has_landed, is_shown) {
+                    (true, false) => self.trail(tally).add(writer, entry),
+                    (false, true) => self.trail(tally).retract(writer, entry),
+                    _ => {}
+                }
+            }
+            account.into_iter().for_each(|account| self.accounts.put(account));
+        }
+    }
+
+    pub(super) fn trail<'a>(&'a mut self, tally: &'a mut Tally) -> &'a mut Trail {
+        match tally.finding.and_then(|number| self.book.get_open(number)) {
+            Some(record) => &mut record.trail,
+            None => &mut tally.trail,
+        }
+    }
+
+    fn read<'a>(
+        &mut self,
+        visit: &Visit<'_>,
+        count: &'a Count<'a>,
+        scope: Scope<'a>,
+        tally: &mut Tally,
+        limits: &[Limit],
+        rule: &'a Rule,
+    ) -> Option<Reading<'a>> {
+        let now = visit.now;
+        if tally.finding.is_some_and(|number| self.book.get_open(number).is_none()) {
+            (tally.finding, tally.losers) = Default::default();
+        }
+        // `firstSeen` should be when this loop began, and not when some write once looked like it.
+        let memory = limits.iter().map(|limit| limit.per).max()?;
+        if now - tally.trail.last > memory || now - tally.trail.first > memory * 3 {
+            tally.trail = Trail::default();
+        }
+        if tally.rhythm.last().is_none() && !tally.key.per_writer {
+            let is_field = |field| field == field_of(count) || count.fields.iter().any(|change| change.anchor == field);
+            tally.finding = self.book.restored(
+                count.pattern,
+                count.related.map_or_else(|| visit.write.key(), ObjectRef::key),
+                is_field,
+            );
+        }
+        let mut usage = tally.window.usage(limits, now)?;
+        if let Some(((_, occurrences @ 2..), since)) = count.event.zip(tally.rhythm.last()) {
+            tally.window.charge_spread(
+                since,
+                since + (now - since) * i64::from(occurrences - 1) / occurrences.into(),
+                occurrences - 1,
+            );
+            usage = tally.window.usage(limits, now)?;
+        }
+        if self.settings.in_hindsight && rule.name == TOP_LEVEL && !count.clues.driven {
+            self.peaks.note(visit, count, tally, limits);
+        }
+        let has_cause = || {
+            tally.finding.is_some()
+                || self
+                    .book
+                    .has_driver(self.ancestors(count.owner).into_iter().chain(count.related.map(ObjectRef::key)))
+        };
+        let mut decision = Decision::Allowed;
+        if usage.is_over() && (!count.clues.driven || has_cause()) {
+            decision = self.decide(visit, count, tally, &scope.enforcement(count.pattern, rule));
+        }
+        if count.timing == Timing::Prelude && decision == Decision::Flagged {
+            decision = Decision::Allowed;
+        }
+        Some(Reading { count, scope, key: tally.key, rule, usage, decision })
+    }
+
+    fn open_if_over(
+        &mut self,
+        visit: &Visit<'_>,
+        Reading { count, key, usage, decision, .. }: &Reading<'_>,
+        tally: &mut Tally,
+    ) -> bool {
+        if *decision == Decision::Allowed || tally.finding.is_some() {
+            return false;
+        }
+        tally.trail.touch(visit.now);
+        tally.trail.writes_of(visit.writer);
+        let opening = Opening {
+            pattern: count.pattern,
+            per_writer: key.per_writer,
+            object: self.object_of(visit, count),
+            ancestors: self.ancestors(count.owner),
+            field: if key.per_writer { 0 } else { field_of(count) },
+            budget: usage.limit,
+            period: tally.rhythm.period(),
+            clues: count.clues.clone(),
+            trail: std::mem::take(&mut tally.trail),
+        };
+        tally.finding = self.book.open(opening, visit.now);
+        true
+    }
+
+    fn charge(
+        &mut self,
+        visit: &Visit<'_>,
+        Reading { count, key, decision, .. }: &Reading<'_>,
+        tally: &mut Tally,
+    ) -> Option<Charge> {
+        let bytes = visit.write.body().map_or(0, |body| body.value.raw().len() as u32);
+        let entry = Entry {
+            at: visit.now,
+            occurrences: count.event.map_or(1, |(_, occurrences)| occurrences),
+            stored_bytes: count.is_stored.then_some(bytes),
+        };
+        if key.per_writer && tally.finding.is_none() {
+            tally.trail.note_object(visit.write.key());
+        }
+        let follows = count.follows.is_some_and(|changed| tally.rhythm.last().is_none_or(|last| last <= changed));
+        let trail = self.trail(tally);
+        trail.touch(visit.now);
+        if *decision == Decision::Rejected {
+            trail.cost.requests += 1;
+            trail.writes_of(visit.writer);
+            return None;
+        }
+        if count.timing == Timing::Prelude {
+            trail.writes_of(visit.writer);
+            return None;
+        }
+        for opponent in count.opponents {
+            if count.pattern == Pattern::Recreate || !trail.knows(opponent) {
+                trail.add_uncounted(opponent, entry);
+            }
+        }
+        let is_shown = count.timing != Timing::RivalAttempt;
+        if is_shown {
+            trail.add(visit.writer, entry);
+            trail.follows += u64::from(follows);
+            trail.cost.pods_replaced += u64::from(count.pattern == Pattern::Turnover && visit.write.is("", "pods"));
+        }
+        let enough_to_suspect = match count.pattern {
+            Pattern::Fight => 1,
+            Pattern::Rewrite | Pattern::Writes => 32,
+            _ if count.clues.status => 32,
+            _ => 3,
+        };
+        tally.is_suspect |= trail.count >= enough_to_suspect || *decision > Decision::Allowed;
+        tally.changes_content = count.fields.first().is_some_and(|change| change.section() == Section::Content);
+        if is_shown {
+            tally.rhythm.beat(visit.now);
+        }
+        if count.timing == Timing::Certain {
+            tally.window.charge(visit.now);
+            return None;
+        }
+        Some(Charge { tally: *key, entry, is_shown })
+    }
+
+    /// Adds the write to its finding, if it has one, and gives the flag and the rule's name.
+    fn report<'a>(
+        &mut self,
+        visit: &Visit<'_>,
+        reading: &Reading<'a>,
+        tally: &mut Tally,
+        is_new: bool,
+    ) -> Option<(Flag, &'a str)> {
+        let Reading { count, scope, usage, .. } = reading;
+        let now = visit.now;
+        let Some(number) = tally.finding else {
+            if usage.room() < EVIDENCE_LEAD && !count.clues.driven && self.may_sample(now) {
+                tally.trail.illustrate(visit.writer, self.sample(visit, reading, reading.decision), Some(usage.used));
+            }
+            return None;
+        };
+        let decision = reading.decision.max(Decision::Flagged);
+        let sample = (self.may_sample(now) || is_new).then(|| self.sample(visit, reading, decision));
+        let enforcement = scope.enforcement(count.pattern, reading.rule);
+        let annotate = enforcement.annotate_objects && !enforcement.dry_run && self.mode(visit.policy) == Mode::Enforce;
+        let object = self.object_of(visit, count);
+        let is_busiest = self.book.visit(number, object, || ancestors(&self.objects, count.owner));
+
+        let record = self.book.get_open(number)?;
+        if let Some(sample) = sample {
+            let used = tally
+                .window
+                .used(record.head.budget, now)
+                .map_or(usage.used, |used| if record.head.budget == usage.limit { usage.used } else { used });
+            record.trail.illustrate(visit.writer, sample, (is_busiest || reading.key.per_writer).then_some(used));
+        }
+        if reading.decision > Decision::Allowed {
+            record.last_over = now;
+            if is_new
+                || !scope
+                    .budget(count.pattern, reading.key.per_writer)
+                    .is_some_and(|(limits, _)| limits.contains(&record.head.budget))
+            {
+                record.head.budget = usage.limit;
+            }
+        }
+        // The two sides of a fight may fall under different rules, and the stricter is the one to name.
+        if decision >= Decision::WouldReject
+            || count.pattern != Pattern::Fight
+            || enforcement.action >= record.head.action
+            || record.policy != visit.policy.hash
+        {
+            if record.head.rule != enforcement.rule {
+                record.head.rule = enforcement.rule.to_owned();
+            }
+            (record.head.action, record.policy) = (enforcement.action, visit.policy.hash);
+        }
+        if let Some((report, _)) = count.event {
+            record.head.reason = Some(shortened(&report.reason, 128).into());
+            record.head.message = (scope.show_values() != ShowValues::None
+                && !scope.redacting().any(|rule| rule.redact_fields.covers("message")))
+            .then(|| shortened(&report.message, 1024).into());
+        }
+        if tally.rhythm.period() > Span::ZERO {
+            record.head.period_seconds = tally.rhythm.period().rounded().max(Span(1000)).as_seconds_f64();
+        }
+        record.clues.merge(&count.clues);
+        record.head.rejected += u64::from(decision == Decision::Rejected);
+        record.head.would_reject += u64::from(decision == Decision::WouldReject);
+
+        let is_told = decision == Decision::Rejected
+            || (enforcement.action > Action::Log
+                && record.may_warn(hash_of([visit.writer.user.as_str()]), decision, now));
+        let (finding, is_first_refusal) =
+            (record.head.id.clone(), decision == Decision::Rejected && record.head.rejected == 1);
+        let budget = if usage.is_over() { usage.limit } else { record.head.budget };
+        let message = is_told.then(|| self.message(visit, reading, &enforcement, budget, &finding));
+        self.book.announce(number, is_first_refusal, annotate);
+        Some((
+            Flag {
+                decision,
+                pattern: count.pattern,
+                action: enforcement.action,
+                finding,
+                message,
+                retry_after: enforcement.retry_after,
+            },
+            enforcement.rule,
+        ))
+    }
+
+    fn message(
+        &self,
+        visit: &Visit<'_>,
+        Reading { count, scope, decision, .. }: &Reading<'_>,
+        enforcement: &Enforcement<'_>,
+        budget: Limit,
+        finding: &str,
+    ) -> String {
+        // A warning must stay under 256 characters, and a refusal can say more.
+        let is_refusal = *decision == Decision::Rejected;
+        let cut = |text: &str| shortened(&printable(text), if is_refusal { 400 } else { 48 }).into_owned();
+        let field = count
+            .fields
+            .first()
+            .map(|change| format!(" on {}", cut(&Reveal::new(&self.settings.hash_key, scope).path(&change.path))));
+        let name = |opponent: &Arc<Writer>| match &opponent.manager {
+            _ if !is_refusal => opponent.name().to_owned(),
+            Some(manager) => format!("{manager} ({})", opponent.user),
+            None => opponent.user.to_string(),
+        };
+        let opponents: Vec<_> =
+            count.opponents.iter().filter(|opponent| !opponent.same_process(visit.writer)).map(name).collect();
+        let against = (!opponents.is_empty()).then(|| format!(" with {}", cut(&listed(&opponents, "and"))));
+        let outcome = match decision {
+            Decision::Rejected => {
+                ". This write passes again when the budget has drained; a write with a new change passes now"
+            }
+            Decision::WouldReject => " and would be rejected",
+            _ => "",
+        };
+        let outcome = if is_refusal
+            && matches!(count.pattern, Pattern::Rewrite | Pattern::Writes | Pattern::Runaway | Pattern::Recreate)
+        {
+            ". This write passes again when the budget has drained"
+        } else {
+            outcome
+        };
+        let (pattern, field, against, rule) =
+            (count.pattern, field.unwrap_or_default(), against.unwrap_or_default(), cut(enforcement.rule));
+        let message = format!(
+            "churnguard: {pattern}{field}{against} is over the budget {budget} of rule {rule}{outcome}. See finding {finding}"
+        );
+        shortened(&message, if is_refusal { 2048 } else { 255 }).into_owned()
+    }
+
+    fn may_sample(&mut self, now: Time) -> bool {
+        let has_allowance = self.sampled_until - now < SAMPLE_BURST;
+        if has_allowance {
+            self.sampled_until = self.sampled_until.max(now) + SAMPLE_COST;
+        }
+        has_allowance
+    }
+
+    fn sample(&self, visit: &Visit<'_>, reading: &Reading<'_>, decision: Decision) -> Sample {
+        let reveal = Reveal::new(&self.settings.hash_key, &reading.scope);
+        Sample::new(
+            visit.write,
+            visit.writer,
+            reading.count.fields,
+            &reveal,
+            (visit.now, decision),
+            visit.policy.visibility,
+        )
+    }
+
+    fn object_of(&self, visit: &Visit<'_>, count: &Count<'_>) -> ObjectRef {
+        count.related.cloned().unwrap_or_else(|| self.catalog.written(visit.write))
+    }
+
+    pub(super) fn ancestors(&self, owner: Option<u64>) -> SmallVec<[u64; 3]> {
+        ancestors(&self.objects, owner)
+    }
+}
+
+fn ancestors(objects: &super::store::Store<super::history::History>, owner: Option<u64>) -> SmallVec<[u64; 3]> {
+    const MAX_GENERATIONS: usize = 5;
+    std::iter::successors(owner, |key| objects.peek(*key, |history| history.owner.as_deref().map(ObjectRef::key))?)
+        .take(MAX_GENERATIONS)
+        .collect()
+}
+
+fn account_key(writer: &Writer, namespace: &str) -> u64 {
+    hash_of([writer.user.as_str(), namespace])
+}
+
+/// What a finding is about, within its object.
+fn field_of(count: &Count<'_>) -> u64 {
+    match (count.event, count.fields.first()) {
+        (Some((report, _)), _) => hash_of([&*report.kind, &report.reason]),
+        (None, first) => first.map_or(0, |change| change.anchor),
+    }
+}
+
+fn tally_key(visit: &Visit<'_>, count: &Count<'_>, rule: &Rule, per_writer: bool, tallies: &mut Tallies) -> TallyKey {
+    let (pattern, clues) = (count.pattern, &count.clues);
+    let key = |variant| TallyKey { pattern, per_writer, variant };
+    if per_writer {
+        // A rule may give one writer's writes to some objects a budget of their own.
+        return key(hash_of([rule.name.as_str()]));
+    }
+    let user = hash_of([visit.writer.user.as_str()]).wrapping_add(clues.driven.into());
+    match pattern {
+        Pattern::Recreate => key(0),
+        Pattern::Event => key(field_of(count)),
+        Pattern::Fight | Pattern::Flap => {
+            // Fields that move together stay one loop, under whichever of them was met first.
+            let mut keys =
+                count.fields.iter().map(|change| key(change.anchor ^ if pattern == Pattern::Flap { user } else { 0 }));
+            keys.clone().find(|key| tallies.find(*key).is_some()).or_else(|| keys.next()).unwrap_or(key(0))
+        }
+        _ => {
+            let part = if clues.status { "status" } else { &visit.write.subresource };
+            key(user ^ hash_of([part, if rule.tells_fields_apart() { &rule.name } else { "" }]))
+        }
+    }
+}

@@ -1,0 +1,369 @@
+//! Keeps the findings: opens and groups them, links them to their causes, and resolves them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use smallvec::SmallVec;
+
+use super::{
+    Clues, Finding, Record, State, Stored, Trail,
+    causes::{self, Level, Relation},
+    record::{Ancestors, Annotation},
+};
+use crate::{
+    policy::{Limit, Pattern},
+    text::hash_of,
+    time::{Span, Time},
+    write::ObjectRef,
+};
+
+const MAX_FINDINGS: usize = 2000;
+/// In all findings together. Beyond it `objectCount` stops rising.
+const MAX_OBJECTS: usize = 200_000;
+/// A finding is logged again each time it has grown by this factor.
+const WORSE_BY: u64 = 10;
+
+type Numbers = HashMap<u64, SmallVec<[u64; 2]>>;
+
+#[derive(Default)]
+pub struct Book {
+    records: BTreeMap<u64, Record>,
+    next_number: u64,
+    by_object: Numbers,
+    notices: Vec<Notice>,
+    /// Findings that there was no room for.
+    pub dropped: u64,
+}
+
+/// Something for the runtime to tell the world.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub kind: NoticeKind,
+    pub finding: Finding,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum NoticeKind {
+    Opened,
+    Worsened,
+    Resolved,
+    Annotate(ObjectRef),
+    Unannotate(ObjectRef),
+}
+
+/// A loop on one object that has just gone over its budget.
+pub struct Opening {
+    pub pattern: Pattern,
+    pub per_writer: bool,
+    pub object: ObjectRef,
+    pub ancestors: Ancestors,
+    pub field: u64,
+    pub budget: Limit,
+    pub period: Span,
+    pub clues: Clues,
+    pub trail: Trail,
+}
+
+impl Book {
+    pub fn get_open(&mut self, number: u64) -> Option<&mut Record> {
+        let record = self.records.get_mut(&number).filter(|record| record.is_open())?;
+        record.revision += 1;
+        Some(record)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.records.values()
+    }
+
+    /// The records numbered `first` or higher, with their numbers.
+    pub fn records_from(&self, first: u64) -> impl Iterator<Item = (u64, &Record)> {
+        self.records.range(first..).map(|(number, record)| (*number, record))
+    }
+
+    pub fn covers(&self, object: u64) -> bool {
+        self.by_object.contains_key(&object)
+    }
+
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Whether a loop in the content of one of these objects is open.
+    pub fn has_driver(&self, objects: impl IntoIterator<Item = u64>) -> bool {
+        objects
+            .into_iter()
+            .flat_map(|key| self.on(key))
+            .any(|(_, record)| record.is_open() && causes::level(record) == Level::Content && !record.clues.driven)
+    }
+
+    /// A restored finding takes up its loop's writes at once, though budgets start afresh.
+    pub fn restored(&self, pattern: Pattern, object: u64, field: impl Fn(u64) -> bool) -> Option<u64> {
+        let is_it = |record: &Record| {
+            record.is_restored
+                && record.is_open()
+                && !record.head.per_writer
+                && record.head.pattern == pattern
+                && field(record.field)
+        };
+        self.on(object).find(|(_, record)| is_it(record)).map(|(number, _)| number)
+    }
+
+    /// Adds the loop to the finding with the same cause, or starts one. Gives its number, unless there is no room.
+    pub fn open(&mut self, opening: Opening, now: Time) -> Option<u64> {
+        let mut record = Self::record_of(opening, now);
+        let (key, objects, count) = (record.head.object.key(), record.trail.take_objects(), record.trail.count);
+        record.cause = self.cause_of(&record, &Numbers::new()).map(|cause| self.root(cause));
+        let alike = |other: &Record| {
+            (other.head.pattern, other.head.per_writer, other.field)
+                == (record.head.pattern, record.head.per_writer, record.field)
+        };
+        let same_loop = |other: &Record| {
+            if record.head.per_writer {
+                other.group == record.group
+            } else {
+                (other.clues.status, other.clues.driven) == (record.clues.status, record.clues.driven)
+            }
+        };
+        let same_object = self.on(key).find(|(_, other)| alike(other) && same_loop(other)).map(|(number, _)| number);
+        let same_cause = || {
+            self.records
+                .iter()
+                .find(|(_, other)| other.group == record.group && other.is_open() && other.cause == record.cause)
+                .map(|(number, _)| *number)
+        };
+        let object = record.head.object.clone();
+        let number = match same_object.or_else(same_cause) {
+            Some(number) => {
+                let known = self.records.get_mut(&number)?;
+                if !known.is_open() {
+                    (known.head.state, known.head.resolved_at, known.announced) = (State::Open, None, (0, 0));
+                }
+                known.trail.absorb(record.trail);
+                number
+            }
+            None => self.insert(record)?,
+        };
+        objects.into_iter().for_each(|(other, count)| self.count_object(number, other, count));
+        self.count_object(number, key, count);
+        self.records
+            .get_mut(&number)
+            .into_iter()
+            .for_each(|record| record.head.spans_namespaces |= record.head.object.namespace != object.namespace);
+        Some(number)
+    }
+
+    fn record_of(
+        Opening { pattern, per_writer, object, ancestors, field, budget, period, clues, trail }: Opening,
+        now: Time,
+    ) -> Record {
+        let mut users: Vec<_> = trail
+            .writers()
+            .map(|writer| if writer.user == crate::write::UNKNOWN_USER { writer.name() } else { &writer.user })
+            .collect();
+        users.sort_unstable();
+        users.dedup();
+        let place = if per_writer { ["in", &object.namespace] } else { [&*object.group, &object.resource] };
+        let group =
+            hash_of([pattern.as_str(), if clues.status { "status" } else { "" }].into_iter().chain(place).chain(users))
+                ^ field;
+        let period_seconds = period.as_seconds_f64();
+        let head =
+            Finding { pattern, per_writer, object, budget, period_seconds, opened_at: now, ..Finding::default() };
+        Record { head, trail, clues, last_over: now, group, field, ancestors, ..Record::default() }
+    }
+
+    fn insert(&mut self, mut record: Record) -> Option<u64> {
+        if self.records.len() >= MAX_FINDINGS && !self.make_room(record.head.pattern) {
+            self.dropped += 1;
+            return None;
+        }
+        if record.head.id.is_empty() {
+            let mut ids = (0..).map(|attempt| id_of(&record, attempt));
+            record.head.id = ids.find(|id| self.records().all(|other| other.head.id != *id))?;
+        }
+        self.next_number += 1;
+        self.records.insert(self.next_number, record);
+        Some(self.next_number)
+    }
+
+    /// Gives up a resolved finding, or one of the most numerous pattern, so that a flood of one pattern hides no other.
+    fn make_room(&mut self, wanted: Pattern) -> bool {
+        let commonest = Pattern::ALL
+            .iter()
+            .copied()
+            .max_by_key(|pattern| self.records().filter(|record| record.head.pattern == *pattern).count());
+        let expendable = self.records.iter().filter(|(_, record)| {
+            !record.is_open() || (Some(record.head.pattern) == commonest && commonest != Some(wanted))
+        });
+        let victim =
+            expendable.min_by_key(|(_, record)| (record.is_open(), record.trail.last)).map(|(number, _)| *number);
+        victim.inspect(|number| self.remove(*number)).is_some()
+    }
+
+    fn remove(&mut self, number: u64) {
+        for key in self.records.remove(&number).into_iter().flat_map(|record| record.objects.into_keys()) {
+            if self.by_object.get_mut(&key).is_some_and(|numbers| {
+                numbers.retain(|other| *other != number);
+                numbers.is_empty()
+            }) {
+                self.by_object.remove(&key);
+            }
+        }
+    }
+
+    fn count_object(&mut self, number: u64, key: u64, writes: u64) {
+        let Some(record) = self.records.get_mut(&number) else { return };
+        if let Some(count) = record.objects.get_mut(&key) {
+            *count += writes;
+        } else if record.objects.is_empty() || self.by_object.len() < MAX_OBJECTS {
+            record.objects.insert(key, writes);
+            record.head.object_count = record.head.object_count.max(record.objects.len() as u64);
+            self.by_object.entry(key).or_default().push(number);
+        }
+    }
+
+    /// Counts a write to `object`, and says whether that is the finding's busiest.
+    pub fn visit(&mut self, number: u64, object: ObjectRef, ancestors: impl FnOnce() -> Ancestors) -> bool {
+        let key = object.key();
+        self.count_object(number, key, 1);
+        let Some(record) = self.records.get_mut(&number) else { return false };
+        record.is_restored = false;
+        let (busiest, writes) = (record.head.object.key(), |key| record.objects.get(&key).copied().unwrap_or(0));
+        // A clear lead, so that objects written in turn do not trade places.
+        let takes_over = writes(key) > writes(busiest) + 2 + writes(busiest) / 4;
+        if takes_over || record.ancestors.is_empty() && key == busiest {
+            record.ancestors = ancestors();
+        }
+        if takes_over || (key == busiest && !object.uid.is_empty()) {
+            record.head.object = object;
+        }
+        takes_over || key == busiest
+    }
+
+    /// Queues a notice if the finding is new or much worse, and the annotation if that is wanted and was never set.
+    pub fn announce(&mut self, number: u64, is_first_refusal: bool, annotate: bool) {
+        let Some(record) = self.records.get_mut(&number) else { return };
+        let (size, (count, objects)) = ((record.trail.count.max(1), record.head.object_count), record.announced);
+        if is_first_refusal || size.0 >= count * WORSE_BY || size.1 >= objects * WORSE_BY {
+            record.announced = size;
+            let cause = record.cause;
+            self.link(number, cause);
+            self.notices.push(Notice {
+                kind: if count == 0 { NoticeKind::Opened } else { NoticeKind::Worsened },
+                finding: self.records[&number].finding(),
+            });
+        }
+        if let Some(record) =
+            self.records.get_mut(&number).filter(|record| annotate && record.annotation == Annotation::Unset)
+        {
+            record.annotation = Annotation::SetOn(Box::new(record.head.object.clone()));
+            self.notices
+                .push(Notice { kind: NoticeKind::Annotate(record.head.object.clone()), finding: record.finding() });
+        }
+    }
+
+    /// Gives the new record, unless one with that id is here already.
+    pub fn restore(&mut self, stored: Stored, now: Time) -> Option<&Record> {
+        if self.records().any(|record| record.head.id == stored.finding.id) {
+            return None;
+        }
+        let (key, count) = (stored.finding.object.key(), stored.finding.count / stored.finding.object_count.max(1));
+        let number = self.insert(Record::restore(stored, now))?;
+        self.count_object(number, key, count);
+        self.records.get(&number)
+    }
+
+    /// Links causes, resolves what has gone quiet, and forgets what has been resolved for longer than `keep`.
+    pub fn sweep(&mut self, now: Time, keep: Span, may_patch: bool, visibility: u64) {
+        self.link_causes();
+        for record in self.records.values_mut() {
+            record.revision += u64::from(record.trail.conceal(visibility));
+            if record.is_open() && record.has_ended(now) {
+                (record.head.state, record.head.resolved_at) = (State::Resolved, Some(now));
+                record.revision += 1;
+                self.notices.push(Notice { kind: NoticeKind::Resolved, finding: record.finding() });
+            }
+            if may_patch
+                && !record.is_open()
+                && let Annotation::SetOn(object) = std::mem::take(&mut record.annotation)
+            {
+                record.revision += 1;
+                self.notices.push(Notice { kind: NoticeKind::Unannotate(*object), finding: record.finding() });
+            }
+        }
+        let expired = self
+            .records
+            .iter()
+            .filter(|(_, record)| record.head.resolved_at.is_some_and(|resolved| now - resolved > keep));
+        expired.map(|(number, _)| *number).collect::<Vec<_>>().into_iter().for_each(|number| self.remove(number));
+    }
+
+    fn link_causes(&mut self) {
+        let mut by_ancestor = Numbers::new();
+        for (number, record) in &self.records {
+            record.ancestors.iter().for_each(|key| by_ancestor.entry(*key).or_default().push(*number));
+        }
+        let open: Vec<u64> =
+            self.records.iter().filter(|(_, record)| record.is_open()).map(|(number, _)| *number).collect();
+        for number in &open {
+            let record = &self.records[number];
+            // A symptom that outlives its supposed cause stands by itself again.
+            let is_live = |cause: &u64| {
+                self.records
+                    .get(cause)
+                    .is_some_and(|cause| cause.is_open() || record.trail.last <= cause.trail.last + cause.quiet())
+            };
+            let cause = self.cause_of(record, &by_ancestor).or(record.cause).filter(is_live);
+            let cause = cause.map(|cause| self.root(cause)).filter(|root| root != number);
+            if !(record.is_restored && cause.is_none()) {
+                self.link(*number, cause);
+            }
+        }
+    }
+
+    fn link(&mut self, number: u64, cause: Option<u64>) {
+        let id = cause.and_then(|cause| self.records.get(&cause)).map(|cause| cause.head.id.clone());
+        if let Some(record) = self.records.get_mut(&number) {
+            record.revision += u64::from(record.head.caused_by != id);
+            (record.cause, record.head.caused_by) = (cause, id);
+        }
+    }
+
+    fn cause_of(&self, effect: &Record, by_ancestor: &Numbers) -> Option<u64> {
+        let key = effect.head.object.key();
+        let same = self.on(key).map(|found| (found, Relation::SameObject));
+        let owners = effect.ancestors.iter().flat_map(|owner| self.on(*owner)).map(|found| (found, Relation::Owner));
+        let children = self.listed(by_ancestor, key).map(|found| (found, Relation::Child));
+        let drivers = owners
+            .chain(same)
+            .chain(children)
+            .filter(|((_, cause), relation)| !std::ptr::eq(*cause, effect) && causes::drives(cause, effect, *relation));
+        drivers.min_by_key(|((_, cause), _)| (!cause.is_open(), causes::level(cause))).map(|((number, _), _)| number)
+    }
+
+    /// Owner references can form a ring, so the walk is bounded.
+    fn root(&self, number: u64) -> u64 {
+        std::iter::successors(Some(number), |number| self.records.get(number)?.cause).take(8).last().unwrap_or(number)
+    }
+
+    fn on(&self, object: u64) -> impl Iterator<Item = (u64, &Record)> {
+        self.listed(&self.by_object, object)
+    }
+
+    fn listed<'a>(&'a self, index: &'a Numbers, key: u64) -> impl Iterator<Item = (u64, &'a Record)> {
+        index.get(&key).into_iter().flatten().filter_map(|number| Some((*number, self.records.get(number)?)))
+    }
+}
+
+/// A valid object name, and the same whenever the same loop is first seen on the same object.
+fn id_of(record: &Record, attempt: u64) -> String {
+    let name: String = record
+        .head
+        .object
+        .name
+        .chars()
+        .take(24)
+        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+        .collect();
+    let hash = (record.group ^ record.head.object.key()).wrapping_add(attempt) & 0xff_ffff;
+    format!("{}-{}-{hash:06x}", record.head.pattern, name.trim_matches('-'))
+}

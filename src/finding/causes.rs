@@ -1,0 +1,92 @@
+//! Decides whether one finding is a reaction to another.
+
+use super::Record;
+use crate::policy::Pattern;
+
+/// Where a possible cause lies, seen from the possible consequence.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Relation {
+    SameObject,
+    Owner,
+    Child,
+}
+
+/// From what drives other things to what only reports them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Level {
+    Content,
+    Children,
+    Status,
+    Noop,
+    Conflict,
+    Event,
+}
+
+pub(super) fn level(record: &Record) -> Level {
+    match record.head.pattern {
+        Pattern::Event => Level::Event,
+        Pattern::Conflict => Level::Conflict,
+        Pattern::Noop => Level::Noop,
+        Pattern::Turnover | Pattern::Runaway => Level::Children,
+        _ if record.clues.status => Level::Status,
+        _ => Level::Content,
+    }
+}
+
+pub(super) fn drives(cause: &Record, effect: &Record, relation: Relation) -> bool {
+    let (upper, lower) = (level(cause), level(effect));
+    let overlap = cause.trail.first <= effect.trail.last && effect.trail.first <= cause.trail.last + cause.quiet();
+    // Two parties at odds, or a stranger deleting pods, is nobody's reaction.
+    let has_own_cause = effect.head.pattern == Pattern::Fight
+        || (lower <= Level::Children && effect.clues.outsider && relation != Relation::SameObject);
+    if !overlap || has_own_cause || upper > Level::Noop || cause.head.per_writer || effect.head.per_writer {
+        return false;
+    }
+    let same_user = effect.trail.writers().any(|writer| cause.trail.writers().any(|other| other.user == writer.user));
+    let is_built_in = effect.trail.writers().all(|writer| writer.is_control_plane());
+    // A no-op that is not stored wakes no controller, so it can only be part of its own writer's loop.
+    if upper == Level::Noop && !same_user && cause.trail.cost.stored_writes == 0 {
+        return false;
+    }
+    match relation {
+        Relation::SameObject => match lower {
+            _ if upper > lower => false,
+            _ if upper == lower => {
+                (same_user && is_side_effect(cause, effect)) || (!same_user && keeps_step(cause, effect))
+            }
+            Level::Children => !effect.clues.outsider,
+            Level::Noop => same_user || is_built_in || effect.clues.status || keeps_step(cause, effect),
+            _ => true,
+        },
+        Relation::Owner if upper == Level::Content => {
+            lower >= Level::Conflict || same_user || is_built_in || !effect.clues.outsider
+        }
+        Relation::Owner if lower <= Level::Children => same_user && upper == Level::Status,
+        Relation::Owner => {
+            upper <= lower && (lower >= Level::Conflict || same_user || is_built_in || !effect.clues.outsider)
+        }
+        // An owner's status and Events report its children's trouble.
+        Relation::Child => {
+            upper <= Level::Children
+                && lower >= Level::Status
+                && (lower != Level::Noop || effect.clues.status)
+                && !drives(effect, cause, Relation::Owner)
+        }
+    }
+}
+
+/// One loop's writes can fall under two patterns: an item added with a new value is a rewrite, and its removal a flap.
+fn is_side_effect(cause: &Record, effect: &Record) -> bool {
+    let order = |record: &Record| {
+        [Pattern::Fight, Pattern::Flap].iter().position(|pattern| *pattern == record.head.pattern).unwrap_or(2)
+    };
+    cause.field == effect.field && order(cause) < order(effect)
+}
+
+/// Nearly every write of `effect` comes right after a change by someone else, and about as often as those of `cause`.
+fn keeps_step(cause: &Record, effect: &Record) -> bool {
+    let follows = |record: &Record| record.trail.follows * 5 >= record.trail.count * 4;
+    follows(effect)
+        && (cause.head.pattern == Pattern::Fight || !follows(cause))
+        && effect.head.period() <= cause.head.period() * 3
+}

@@ -1,0 +1,213 @@
+//! A finding as the API, the reports and the ChurnFinding objects carry it. Keys may be added but never changed.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::{
+    policy::{Action, Limit, Pattern, words},
+    text::{counted, listed},
+    time::{Span, Time},
+    write::{ObjectRef, Writer},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Finding {
+    pub id: String,
+    pub pattern: Pattern,
+    pub state: State,
+    pub caused_by: Option<String>,
+    /// The busiest of the objects.
+    pub object: ObjectRef,
+    pub object_count: u64,
+    pub spans_namespaces: bool,
+    pub writers: Vec<FindingWriter>,
+    pub fields: Vec<Field>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    pub count: u64,
+    #[serde(serialize_with = "whole_if_possible")]
+    pub period_seconds: f64,
+    pub first_seen: Time,
+    pub opened_at: Time,
+    pub last_seen: Time,
+    pub resolved_at: Option<Time>,
+    pub cost: Cost,
+    pub rule: String,
+    /// The limit that was exceeded.
+    pub budget: Limit,
+    /// Whether that limit is one of the `writerBudgets`.
+    pub per_writer: bool,
+    pub action: Action,
+    pub rejected: u64,
+    pub would_reject: u64,
+    pub hint: String,
+    pub evidence: Vec<Evidence>,
+    pub timeline: Vec<Mark>,
+}
+
+words!(State, "state" {
+    #[default]
+    Open = "open",
+    Resolved = "resolved",
+});
+
+words!(Decision, "decision" {
+    #[default]
+    Allowed = "allowed",
+    Flagged = "flagged",
+    WouldReject = "would-reject",
+    Rejected = "rejected",
+});
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FindingWriter {
+    #[serde(flatten)]
+    pub writer: Writer,
+    pub writes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Field {
+    pub path: String,
+    /// The latest distinct values. Null is absence.
+    pub values: Vec<Json>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Cost {
+    pub requests: u64,
+    pub stored_writes: u64,
+    pub stored_bytes: u64,
+    pub pods_replaced: u64,
+}
+
+/// One of the latest writes, in full.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Evidence {
+    pub time: Time,
+    pub writer: Writer,
+    pub operation: String,
+    pub object: String,
+    pub decision: Decision,
+    pub changes: Vec<Edit>,
+    /// RFC 6902, with hidden values replaced.
+    pub patch: Vec<Json>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub patch_truncated: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Edit {
+    pub path: String,
+    pub from: Json,
+    pub to: Json,
+}
+
+/// One of the latest writes to the busiest object, in brief.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mark {
+    pub time: Time,
+    /// A position in `writers`.
+    pub writer: usize,
+    pub value: String,
+    pub decision: Decision,
+    /// How much of the budget was spent with this write.
+    pub used: u32,
+    /// Refused retries share one mark.
+    pub repeats: u32,
+}
+
+fn whole_if_possible<S: serde::Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    if number.fract() == 0.0 { serializer.serialize_i64(*number as i64) } else { serializer.serialize_f64(*number) }
+}
+
+impl Cost {
+    /// For ranking. A replaced pod is worth many stored writes, and a stored write several bare requests.
+    pub fn weight(&self) -> u64 {
+        let Cost { requests, stored_writes, stored_bytes, pods_replaced } = *self;
+        [requests, stored_writes.saturating_mul(4), stored_bytes / 4096, pods_replaced.saturating_mul(100)]
+            .into_iter()
+            .fold(0, u64::saturating_add)
+    }
+}
+
+impl Finding {
+    pub fn period(&self) -> Span {
+        Span::from_seconds_f64(self.period_seconds)
+    }
+
+    /// Short names for the writers, made longer where two would read the same.
+    pub fn writer_names(&self) -> Vec<String> {
+        let writers = || self.writers.iter().map(|entry| &entry.writer);
+        let name = |writer: &Writer| {
+            let namesakes: Vec<_> = writers().filter(|other| other.name() == writer.name()).collect();
+            let is_distinct = |label: &dyn Fn(&Writer) -> Option<String>| {
+                label(writer)
+                    .filter(|own| namesakes.iter().filter(|other| label(other).as_ref() == Some(own)).count() == 1)
+            };
+            let labels: [&dyn Fn(&Writer) -> Option<String>; 4] = [
+                &|writer| Some(writer.name().into()),
+                &|writer| Some(writer.user.trim_start_matches("system:serviceaccount:").replace(':', "/")),
+                &|writer| writer.pod.as_deref().map(Into::into),
+                &|writer| writer.manager.as_deref().map(Into::into),
+            ];
+            labels.into_iter().find_map(is_distinct).unwrap_or_else(|| writer.name().into())
+        };
+        writers().map(name).collect()
+    }
+
+    pub fn field(&self) -> Option<&str> {
+        self.fields.first().map(|field| field.path.as_str())
+    }
+
+    /// What is happening, in one sentence and without values.
+    pub fn summary(&self) -> String {
+        let names = self.writer_names();
+        let (who, field) = (listed(&names, "and"), self.field().unwrap_or("its content"));
+        let object = match self.object_count {
+            0 | 1 => self.object.to_string(),
+            count => format!("{} and {}", self.object, counted(count - 1, "other object")),
+        };
+        let keeps = match (self.state, names.len()) {
+            (State::Resolved, _) => "kept",
+            (State::Open, 1) => "keeps",
+            (State::Open, _) => "keep",
+        };
+        let doing = match self.pattern {
+            Pattern::Noop => format!("writing {object} without changing anything"),
+            Pattern::Timestamp => format!("changing only the time in {field} of {object}"),
+            Pattern::Reorder => format!("changing only the order of {field} of {object}"),
+            Pattern::Fight => format!("undoing each other's changes to {field} of {object}"),
+            Pattern::Flap => format!("changing {field} of {object} back and forth"),
+            Pattern::Rewrite => format!("rewriting {field} of {object}"),
+            Pattern::Recreate => format!("deleting and recreating {object}"),
+            Pattern::Turnover => format!("removing the young children of {object}, which replaces them"),
+            Pattern::Runaway => format!("adding children to {object}, far more than it needs"),
+            Pattern::Event => format!("reporting {} about {object}", self.reason.as_deref().unwrap_or("one Event")),
+            Pattern::Conflict => format!("failing with conflicts on {object}"),
+            Pattern::Writes => format!("writing to {object}"),
+        };
+        match self.period().rounded() {
+            Span::ZERO => format!("{who} {keeps} {doing}."),
+            period => format!("{who} {keeps} {doing}, about every {period}."),
+        }
+    }
+}
+
+/// A value of a finding as a person reads it.
+pub fn shown(value: &Json) -> String {
+    match value {
+        Json::Null => "(absent)".into(),
+        Json::String(text) if !text.is_empty() => text.clone(),
+        other => other.to_string(),
+    }
+}

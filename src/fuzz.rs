@@ -1,0 +1,106 @@
+//! One entry point for each reader, for the fuzzers in `tests/fuzz`. None may panic, whatever it is given.
+
+use std::sync::LazyLock;
+
+use crate::{
+    change::{ChangeKind, Diff},
+    engine::{Engine, Examined, Settings},
+    finding::{HashKey, Reveal},
+    json::Document,
+    lint::{self, Lint},
+    policy::{Policy, Subject},
+    report::{self, Report, Terminal},
+    source::{self, Input, review::Review},
+    time::{Span, Time},
+    write::Writer,
+};
+
+/// Every write is over budget, so that findings, evidence and refusals are reached at once.
+static STRICT: LazyLock<Policy> = LazyLock::new(|| {
+    let budgets = "noop: 0/1m, timestamp: 0/1m, reorder: 0/1m, fight: 0/1m, flap: 0/1m, rewrite: 1/1m, recreate: 0/1m, turnover: 0/1m, runaway: 0/1m, event: 0/1m, conflict: 0/1m";
+    let text = format!(
+        "{{apiVersion: churnguard.io/v1, kind: Policy, mode: enforce, action: reject, builtinRules: false, redactFields: ['*.env'], writerBudgets: {{writes: 9/1m}}, budgets: {{{budgets}}}}}"
+    );
+    Policy::parse(text.as_bytes()).expect("the strict policy is valid")
+});
+
+pub fn review(bytes: &[u8]) {
+    let mut engine = Engine::new(Settings { history_bytes: 1 << 20, ..Settings::default() });
+    let mut now = Time(0) + Span::hours(500_000);
+    for line in bytes.split(|byte| *byte == b'\n') {
+        source::review::UidScanner::default().feed(line);
+        let Some((document, _)) = Document::parse_prefix(line).ok().filter(|(document, _)| !document.too_deep()) else {
+            continue;
+        };
+        if let Some(Ok(write)) = Review::of(document.root()).map(|review| review.write()) {
+            now = now + Span::seconds(7);
+            engine.observe(Examined::new(&write, now), &STRICT, now);
+            engine.sweep(&STRICT, now);
+        }
+    }
+    render(&Report::new(engine.records().map(|record| record.finding()).collect(), now));
+}
+
+pub fn diff(bytes: &[u8]) {
+    let Some((old, length)) = Document::parse_prefix(bytes).ok() else { return };
+    let Some((new, _)) =
+        Document::parse_prefix(&bytes[length..]).ok().filter(|(new, _)| !old.too_deep() && !new.too_deep())
+    else {
+        return;
+    };
+    let found = |old, new| {
+        Diff::between(old, new, Time(0))
+            .changes
+            .into_iter()
+            .map(|change| (change.path, change.from, change.to, change.kind == ChangeKind::Order))
+            .collect::<Vec<_>>()
+    };
+    // Inside a review, the old object shares the new one's nodes. That must make no difference.
+    let review =
+        Document::parse(format!(r#"{{"request":{{"object":{},"oldObject":{}}}}}"#, new.root().raw(), old.root().raw()))
+            .expect("both parts are valid");
+    let sides: Vec<_> = review.root().items("request").collect();
+    assert_eq!(found(sides[1], sides[0]), found(old.root(), new.root()));
+    assert_eq!(found(old.root(), old.root()), []);
+}
+
+pub fn policy(bytes: &[u8]) {
+    let Ok(policy) = Policy::parse(bytes) else { return };
+    let (writer, key) =
+        (Writer { user: "system:serviceaccount:a:b".into(), ..Writer::default() }, HashKey::from_seed(b""));
+    let fields = [r#"spec.containers[name=é].env["a.b"]"#];
+    let scope = policy.scope(Subject { fields: &fields, ..Subject::new("deployments.apps", "shop", "api", &writer) });
+    Reveal::new(&key, &scope).path(fields[0]);
+    for pattern in crate::policy::Pattern::ALL {
+        if let Some((limits, rule)) = scope.budget(*pattern, false) {
+            scope.enforcement(*pattern, rule).may_refuse(&writer);
+            crate::detect::window::Window::default().usage(limits, Time(0));
+        }
+    }
+}
+
+pub fn audit_log(bytes: &[u8]) {
+    let input = Input::spooled("log".into(), bytes).expect("a temporary file can be made");
+    source::replay(&[input], &STRICT, &indicatif::ProgressBar::hidden())
+        .into_iter()
+        .for_each(|replay| render(&Report::of_replay(replay)));
+}
+
+pub fn manifest(bytes: &[u8]) {
+    let sources: Vec<_> = lint::read::parse(&crate::yaml::decode(bytes))
+        .into_iter()
+        .flatten()
+        .map(|node| lint::read::Source { file: "file".into(), node })
+        .collect();
+    let mut lint = Lint::default();
+    lint.check(&sources, "default");
+    lint.junit();
+}
+
+fn render(report: &Report) {
+    let mut out = Terminal::new(false);
+    report::table::findings(report, &mut out);
+    report.findings.iter().for_each(|finding| report::explain(finding, &report.findings, &mut out));
+    assert!(!out.finish().contains('\x1b'));
+    report::html::page(report, None);
+}

@@ -1,0 +1,272 @@
+//! The scanner. It keeps its own stack, so no depth of nesting can overflow the thread's.
+
+use smallvec::SmallVec;
+
+use super::{MAX_DEPTH, Value};
+
+/// Where each value of a document lies.
+#[derive(Debug)]
+pub struct Index {
+    nodes: Vec<Node>,
+    depth: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the JSON is cut short")]
+    Incomplete,
+    #[error("invalid JSON at byte {0}")]
+    Invalid(usize),
+}
+
+/// Byte offsets, and links to other nodes. Node 0 is the root, so a link of 0 means none.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Node {
+    pub key: (u32, u32),
+    pub start: u32,
+    pub end: u32,
+    pub first_child: u32,
+    pub next: u32,
+}
+
+struct Open {
+    node: u32,
+    last_child: u32,
+    /// While in `oldObject`: the next unmatched child of the same place in `object`.
+    twin_child: u32,
+    closer: u8,
+}
+
+/// Below this depth twins are not compared, which keeps the comparing linear in the input.
+const TWIN_DEPTH: usize = 12;
+const TWIN_LOOKAHEAD: usize = 12;
+
+impl Index {
+    pub fn of(text: &str) -> Result<Self, Fault> {
+        let (index, length) = Self::of_prefix(text.as_bytes())?;
+        match token(text.as_bytes(), length) {
+            Ok((at, _)) => Err(Fault::Invalid(at)),
+            Err(_) => Ok(index),
+        }
+    }
+
+    pub(super) fn of_prefix(bytes: &[u8]) -> Result<(Self, usize), Fault> {
+        let bytes = &bytes[..bytes.len().min(u32::MAX as usize)];
+        let mut nodes: Vec<Node> = Vec::with_capacity((bytes.len() / 20).clamp(8, 256));
+        let mut stack: SmallVec<[Open; 16]> = SmallVec::new();
+        let (mut at, mut depth) = (0, 0);
+        loop {
+            let id = nodes.len() as u32;
+            let mut key = (0, 0);
+            if let Some(parent) = stack.last_mut() {
+                if parent.closer == b'}' {
+                    (key, at) = member_key(bytes, at)?;
+                }
+                match parent.last_child {
+                    0 => nodes[parent.node as usize].first_child = id,
+                    last => nodes[last as usize].next = id,
+                }
+                parent.last_child = id;
+            }
+            let (start, byte) = token(bytes, at)?;
+            let mut node = Node { key, start: start as u32, end: 0, first_child: 0, next: 0 };
+            if byte == b'{' || byte == b'[' {
+                let twin = twin(bytes, &nodes, &mut stack, key);
+                if let Some(twin) = twin.filter(|twin| is_repeated_at(bytes, twin, start)) {
+                    // The same bytes as in `object`: share its nodes instead of scanning them again.
+                    at = start + (twin.end - twin.start) as usize;
+                    nodes.push(Node { key, next: 0, ..twin });
+                } else {
+                    let closer = byte + 2;
+                    let (next_at, next) = token(bytes, start + 1)?;
+                    if next != closer {
+                        nodes.push(node);
+                        stack.push(Open {
+                            node: id,
+                            last_child: 0,
+                            twin_child: twin.map_or(0, |twin| twin.first_child),
+                            closer,
+                        });
+                        depth = depth.max(stack.len());
+                        at = next_at;
+                        continue;
+                    }
+                    at = next_at + 1;
+                    nodes.push(Node { end: at as u32, ..node });
+                }
+            } else {
+                at = if byte == b'"' { string_end(bytes, start + 1)? } else { literal_end(bytes, start)? };
+                node.end = at as u32;
+                nodes.push(node);
+            }
+            loop {
+                let Some(parent) = stack.last() else { return Ok((Self { nodes, depth }, at)) };
+                let (mark_at, mark) = token(bytes, at)?;
+                at = mark_at + 1;
+                if mark == b',' {
+                    break;
+                }
+                if mark != parent.closer {
+                    return Err(Fault::Invalid(mark_at));
+                }
+                nodes[parent.node as usize].end = at as u32;
+                stack.pop();
+            }
+        }
+    }
+
+    /// `text` must be what was indexed.
+    pub fn root<'a>(&'a self, text: &'a str) -> Value<'a> {
+        Value::root(text, &self.nodes)
+    }
+
+    pub fn too_deep(&self) -> bool {
+        self.depth > MAX_DEPTH
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.nodes.capacity() * size_of::<Node>()
+    }
+}
+
+/// For a container inside a review's `oldObject`, the node at the same place in its `object`.
+#[inline]
+fn twin(bytes: &[u8], nodes: &[Node], stack: &mut [Open], key: (u32, u32)) -> Option<Node> {
+    let text = |(start, end): (u32, u32)| &bytes[start as usize..end as usize];
+    let depth = stack.len();
+    let parent = stack.last_mut()?;
+    let (mut candidate, wanted, tries) = match parent.twin_child {
+        0 if depth == 2 && text(key) == b"oldObject" => (nodes[parent.node as usize].first_child, &b"object"[..], 32),
+        0 => return None,
+        _ if depth > TWIN_DEPTH => return None,
+        child => (child, text(key), TWIN_LOOKAHEAD),
+    };
+    for _ in 0..tries {
+        let node = nodes.get(candidate as usize).filter(|_| candidate != 0)?;
+        if text(node.key) == wanted {
+            if depth > 2 {
+                parent.twin_child = node.next;
+            }
+            return Some(*node);
+        }
+        candidate = node.next;
+    }
+    None
+}
+
+fn is_repeated_at(bytes: &[u8], twin: &Node, at: usize) -> bool {
+    bytes[at..].starts_with(&bytes[twin.start as usize..twin.end as usize])
+}
+
+/// The next byte that is not white space, and its offset.
+#[inline(always)]
+fn token(bytes: &[u8], mut at: usize) -> Result<(usize, u8), Fault> {
+    loop {
+        match *bytes.get(at).ok_or(Fault::Incomplete)? {
+            byte if byte > b' ' => return Ok((at, byte)),
+            b' ' | b'\n' | b'\r' | b'\t' => at += 1,
+            byte => return Ok((at, byte)),
+        }
+    }
+}
+
+#[inline(always)]
+fn member_key(bytes: &[u8], at: usize) -> Result<((u32, u32), usize), Fault> {
+    let (start, quote) = token(bytes, at)?;
+    if quote != b'"' {
+        return Err(Fault::Invalid(start));
+    }
+    let end = string_end(bytes, start + 1)?;
+    match token(bytes, end)? {
+        (colon, b':') => Ok(((start as u32 + 1, end as u32 - 1), colon + 1)),
+        (other, _) => Err(Fault::Invalid(other)),
+    }
+}
+
+/// The offset after the closing quote. Looks at eight bytes at a time: most strings are too short to repay a call.
+#[inline(always)]
+fn string_end(bytes: &[u8], mut at: usize) -> Result<usize, Fault> {
+    const ONES: u64 = u64::MAX / 255;
+    let bytes_equal_to = |word: u64, byte: u8| {
+        let difference = word ^ (ONES * byte as u64);
+        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+    };
+    loop {
+        if let Some(word) = bytes.get(at..).and_then(|rest| rest.first_chunk()) {
+            let word = u64::from_le_bytes(*word);
+            let hits = bytes_equal_to(word, b'"') | bytes_equal_to(word, b'\\');
+            if hits == 0 {
+                at += 8;
+                continue;
+            }
+            at += hits.trailing_zeros() as usize / 8;
+        }
+        match *bytes.get(at).ok_or(Fault::Incomplete)? {
+            b'"' => return Ok(at + 1),
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+}
+
+fn literal_end(bytes: &[u8], start: usize) -> Result<usize, Fault> {
+    let rest = &bytes[start..];
+    let length = rest
+        .iter()
+        .position(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'-' | b'.'))
+        .unwrap_or(rest.len());
+    let valid = match &rest[..length] {
+        b"true" | b"false" | b"null" => true,
+        number @ [b'-' | b'0'..=b'9', ..] if number[length - 1].is_ascii_digit() => {
+            number.iter().all(u8::is_ascii_digit)
+                || std::str::from_utf8(number).is_ok_and(|text| text.parse::<f64>().is_ok())
+        }
+        _ => false,
+    };
+    match valid {
+        true => Ok(start + length),
+        false if length == rest.len() => Err(Fault::Incomplete),
+        false => Err(Fault::Invalid(start)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cut_of_a_document_is_incomplete() {
+        let text = r#"{"a": [1, -2.5e3, true, null], "b\"": {"c": "d\\"}, "e": {}}"#;
+        assert!(Index::of(text).is_ok());
+        for length in 0..text.len() {
+            assert_eq!(Index::of(&text[..length]).unwrap_err(), Fault::Incomplete, "{}", &text[..length]);
+        }
+    }
+
+    #[test]
+    fn mistakes_are_placed() {
+        for (text, at) in
+            [("{a:1}", 1), ("[1,]", 3), ("[1}", 2), (r#"{"a" 1}"#, 5), ("{} x", 3), ("[1x2]", 1), ("[nul]", 1)]
+        {
+            assert_eq!(Index::of(text).unwrap_err(), Fault::Invalid(at), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_million_levels_are_scanned_and_called_too_deep() {
+        let text = "[".repeat(1_000_000) + &"]".repeat(1_000_000);
+        assert!(Index::of(&text).unwrap().too_deep());
+    }
+
+    #[test]
+    fn what_the_old_object_repeats_is_not_scanned_again() {
+        let object =
+            |replicas| format!(r#"{{"spec":{{"a":[1,2,3],"b":{{"c":4}}}},"status":{{"replicas":{replicas}}}}}"#);
+        let text = format!(r#"{{"request":{{"object":{},"oldObject":{}}}}}"#, object(1), object(2));
+        let index = Index::of(&text).unwrap();
+        assert_eq!(index.nodes.len(), 2 + 10 + 4);
+        let old = index.root(&text).at(&["request", "oldObject"]).unwrap();
+        assert_eq!(old.at(&["spec", "b", "c"]).unwrap().raw(), "4");
+        assert_eq!(old.at(&["status", "replicas"]).unwrap().raw(), "2");
+    }
+}

@@ -1,0 +1,204 @@
+use std::borrow::Cow;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::index::Node;
+
+/// A value in an indexed document.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    text: &'a str,
+    nodes: &'a [Node],
+    node: &'a Node,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn root(text: &'a str, nodes: &'a [Node]) -> Self {
+        Self { text, nodes, node: &nodes[0] }
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.text.as_bytes()[self.node.start as usize] {
+            b'{' => Kind::Object,
+            b'[' => Kind::Array,
+            b'"' => Kind::String,
+            b'n' => Kind::Null,
+            b't' | b'f' => Kind::Bool,
+            _ => Kind::Number,
+        }
+    }
+
+    pub fn is_object(self) -> bool {
+        self.kind() == Kind::Object
+    }
+
+    /// The value's JSON text.
+    pub fn raw(self) -> &'a str {
+        &self.text[self.node.start as usize..self.node.end as usize]
+    }
+
+    pub fn same_bytes(self, other: Self) -> bool {
+        std::ptr::eq(self.raw(), other.raw()) || self.raw() == other.raw()
+    }
+
+    /// The member's key as written, escapes included. Empty for a list item.
+    pub fn raw_key(self) -> &'a [u8] {
+        &self.text.as_bytes()[self.node.key.0 as usize..self.node.key.1 as usize]
+    }
+
+    pub fn key(self) -> Cow<'a, str> {
+        unescape(&self.text[self.node.key.0 as usize..self.node.key.1 as usize])
+    }
+
+    /// An object's members or a list's items.
+    pub fn children(self) -> impl Iterator<Item = Value<'a>> + Clone {
+        let follow = move |link: u32| (link != 0).then(|| Self { node: &self.nodes[link as usize], ..self });
+        std::iter::successors(follow(self.node.first_child), move |child| follow(child.node.next))
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.node.first_child == 0
+    }
+
+    /// The member `key`, unless it is missing or null.
+    #[inline]
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.children().find(|member| member.raw_key() == key.as_bytes()).filter(|member| member.kind() != Kind::Null)
+    }
+
+    pub fn at(self, keys: &[impl AsRef<str>]) -> Option<Self> {
+        keys.iter().try_fold(self, |value, key| value.get(key.as_ref()))
+    }
+
+    /// The items of the list `key`.
+    pub fn items(self, key: &str) -> impl Iterator<Item = Value<'a>> + use<'a> {
+        self.get(key).into_iter().flat_map(Self::children)
+    }
+
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        self.raw().strip_prefix('"')?.strip_suffix('"').map(unescape)
+    }
+
+    /// The string member `key`, or an empty string.
+    pub fn string(self, key: &str) -> Cow<'a, str> {
+        self.get(key).and_then(Self::as_str).unwrap_or_default()
+    }
+
+    /// The string at `keys`, or an empty string.
+    pub fn string_at(self, keys: &[&str]) -> Cow<'a, str> {
+        self.at(keys).and_then(Self::as_str).unwrap_or_default()
+    }
+
+    pub fn as_i64(self) -> Option<i64> {
+        self.raw().parse().ok()
+    }
+
+    pub fn is_true(self) -> bool {
+        self.raw() == "true"
+    }
+
+    /// A hash that key order, spacing and escapes do not affect. Never 0, which stands for absence.
+    pub fn fingerprint(self) -> u64 {
+        let kind = self.kind();
+        let hash = |bytes: &[u8]| xxh3_64_with_seed(bytes, kind as u64);
+        let fingerprint = match kind {
+            Kind::Null | Kind::Bool => hash(self.raw().as_bytes()),
+            Kind::Number => hash(plain_number(self.raw()).as_bytes()),
+            Kind::String => hash(self.as_str().unwrap_or_default().as_bytes()),
+            Kind::Array => {
+                self.children().fold(hash(b""), |sum, item| xxh3_64_with_seed(&item.fingerprint().to_le_bytes(), sum))
+            }
+            Kind::Object => {
+                let members =
+                    self.children().map(|member| xxh3_64_with_seed(member.key().as_bytes(), member.fingerprint()));
+                hash(&members.fold(0, u64::wrapping_add).to_le_bytes())
+            }
+        };
+        fingerprint.max(1)
+    }
+
+    /// A number too large for a float becomes a string.
+    pub fn to_json(self) -> serde_json::Value {
+        match self.kind() {
+            Kind::Object => self.children().map(|member| (member.key().into_owned(), member.to_json())).collect(),
+            Kind::Array => self.children().map(Self::to_json).collect(),
+            Kind::String => self.as_str().unwrap_or_default().into(),
+            _ => serde_json::from_str(self.raw()).unwrap_or_else(|_| self.raw().into()),
+        }
+    }
+}
+
+/// Tools that reformat JSON write `1.0` and `1e3` in other ways.
+fn plain_number(raw: &str) -> Cow<'_, str> {
+    match raw.contains(['.', 'e', 'E']).then(|| raw.parse::<f64>()) {
+        Some(Ok(number)) if number.is_finite() => number.to_string().into(),
+        _ => raw.into(),
+    }
+}
+
+/// Like Go's decoder, reads a lone surrogate as U+FFFD.
+#[inline]
+fn unescape(raw: &str) -> Cow<'_, str> {
+    // A fold has no early exit, so it is vectorised.
+    if raw.bytes().fold(false, |found, byte| found | (byte == b'\\')) { decode(raw).into() } else { raw.into() }
+}
+
+fn decode(mut rest: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut out = String::with_capacity(rest.len());
+    while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
+        out.push_str(&rest[..at]);
+        rest = &rest[at..];
+        if let Some(first) = unit(rest) {
+            let second = (0xD800..0xDC00).contains(&first).then(|| unit(&rest[6..])).flatten();
+            let decoded = char::decode_utf16([first].into_iter().chain(second)).next().and_then(Result::ok);
+            out.push(decoded.unwrap_or(char::REPLACEMENT_CHARACTER));
+            rest = &rest[6 * decoded.map_or(1, char::len_utf16)..];
+            continue;
+        }
+        let Some(letter) = rest[1..].chars().next() else { break };
+        out.push(match letter {
+            'n' => '\n',
+            'r' => '\r',
+            't' => '\t',
+            'b' => '\u{8}',
+            'f' => '\u{c}',
+            other => other,
+        });
+        rest = &rest[1 + letter.len_utf8()..];
+    }
+    out + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::json::Document;
+
+    fn fingerprint(text: &str) -> u64 {
+        Document::parse(text.into()).unwrap().root().fingerprint()
+    }
+
+    #[test]
+    fn spelling_does_not_change_a_fingerprint() {
+        assert_eq!(fingerprint(r#"{"a":"<","b":[1.0,1e3]}"#), fingerprint(r#"{ "b": [1, 1000], "\u0061": "\u003c" }"#));
+        assert_ne!(fingerprint("[1,2]"), fingerprint("[2,1]"));
+        assert_ne!(fingerprint("\"1\""), fingerprint("1"));
+        assert_ne!(fingerprint("9007199254740993"), fingerprint("9007199254740992"));
+    }
+
+    #[test]
+    fn surrogates_pair_up_or_are_replaced() {
+        let document = Document::parse(r#""\ud83d\ude00 \ud83d\u0041 \ude00\n""#.into()).unwrap();
+        assert_eq!(document.root().as_str().unwrap(), "😀 \u{fffd}A \u{fffd}\n");
+    }
+}

@@ -1,0 +1,52 @@
+//! Two manifests for one object.
+
+use std::collections::HashMap;
+
+use super::{Problem, Severity, manifest::Manifest};
+use crate::{
+    change::{ChangeKind, Diff},
+    finding::{Edit, HashKey, Reveal},
+    policy::{Policy, ShowValues, Subject},
+    time::Time,
+    write::Writer,
+};
+
+const MAX_EDITS: usize = 20;
+
+pub fn find(manifests: &[Manifest<'_>]) -> Vec<Problem> {
+    let (mut firsts, mut problems) = (HashMap::new(), Vec::new());
+    let (policy, key, nobody) = (Policy::default(), HashKey::random(), Writer::default());
+    for second in manifests.iter().filter(|manifest| !manifest.object.name.is_empty()) {
+        let first: &Manifest<'_> = firsts.entry(second.object.key()).or_insert(second);
+        if std::ptr::eq(first, second) {
+            continue;
+        }
+        // These are the user's own files, so all but a Secret's values show.
+        let resource = second.object.qualified_resource();
+        let mut reveal = Reveal::new(&key, &policy.scope(Subject::new(&resource, "", "", &nobody)));
+        reveal.setting = ShowValues::All;
+        let changes = Diff::between(first.document.root(), second.document.root(), Time(0)).changes;
+        let changes =
+            changes.iter().filter(|change| change.kind != ChangeKind::Members && change.path != "metadata.namespace");
+        let diff: Vec<_> = changes.take(MAX_EDITS).map(|change| Edit::of(change, &reveal)).collect();
+        let versions = if first.object.version == second.object.version {
+            String::new()
+        } else {
+            format!(" as {} and {}", first.object.version, second.object.version)
+        };
+        let effect = if diff.is_empty() {
+            "They agree now, and will fight as soon as one is edited"
+        } else {
+            "Applying them in turn undoes each with the other"
+        };
+        problems.push(Problem {
+            check: "duplicate-object",
+            severity: Severity::Error,
+            object: second.object.to_string(),
+            message: format!("Two manifests name this object{versions}. {effect}. Keep one."),
+            locations: vec![first.location_of(&[]), second.location_of(&[])],
+            diff,
+        });
+    }
+    problems
+}

@@ -1,0 +1,131 @@
+//! Finds fights in manifests before they are applied.
+
+mod checks;
+mod duplicates;
+mod manifest;
+mod quantity;
+pub mod read;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::{
+    policy::words,
+    report::{
+        Style, Terminal,
+        junit::{self, Case},
+    },
+    text::counted,
+};
+
+#[derive(Default, Serialize)]
+pub struct Lint {
+    pub findings: Vec<Problem>,
+    pub manifests: usize,
+    /// Files that were passed over.
+    pub notes: Vec<String>,
+    /// Files that could not be read.
+    pub errors: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub check: &'static str,
+    pub severity: Severity,
+    pub object: String,
+    pub message: String,
+    /// Both sides, where there are two.
+    pub locations: Vec<Location>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub diff: Vec<crate::finding::Edit>,
+}
+
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord, Clone)]
+pub struct Location {
+    pub file: String,
+    pub line: u64,
+}
+
+words!(Severity, "severity" {
+    #[default]
+    Error = "error",
+    Warning = "warning",
+});
+
+/// `namespace` is that of the manifests that name none.
+pub fn lint(paths: &[PathBuf], namespace: &str) -> Lint {
+    let mut lint = Lint::default();
+    let sources = read::all(paths, &mut lint);
+    lint.check(&sources, namespace);
+    lint
+}
+
+impl Lint {
+    pub fn check(&mut self, sources: &[read::Source], namespace: &str) {
+        let manifests = manifest::all(sources, namespace);
+        self.manifests = manifests.len();
+        self.findings = duplicates::find(&manifests);
+        self.findings.extend(checks::all(&manifests));
+        self.findings.sort_by_key(|problem| (problem.severity, problem.locations.clone()));
+    }
+
+    pub fn failures(&self) -> usize {
+        self.findings.iter().filter(|problem| problem.severity == Severity::Error).count()
+    }
+
+    pub fn table(&self, out: &mut Terminal) {
+        for problem in &self.findings {
+            problem.show(out);
+            out.blank();
+        }
+        let (errors, warnings) = (self.failures() as u64, (self.findings.len() - self.failures()) as u64);
+        out.line(
+            Style::Plain,
+            &format!(
+                "Checked {}: {}, {}.",
+                counted(self.manifests as u64, "manifest"),
+                counted(errors, "error"),
+                counted(warnings, "warning")
+            ),
+        );
+    }
+
+    pub fn junit(&self) -> String {
+        let cases = self.findings.iter().map(|problem| {
+            let mut detail = Terminal::new(false);
+            problem.show(&mut detail);
+            let failure = (problem.severity == Severity::Error).then(|| problem.message.clone());
+            let place = problem.locations.last().map(ToString::to_string).unwrap_or_default();
+            Case {
+                class: format!("churnguard.lint.{}", problem.check),
+                name: format!("{} at {place}", problem.object),
+                failure,
+                detail: detail.finish(),
+            }
+        });
+        let unread = self.errors.iter().map(|error| Case {
+            class: "churnguard.lint.read".into(),
+            name: error.clone(),
+            failure: Some(error.clone()),
+            detail: String::new(),
+        });
+        junit::suite("churnguard.lint", cases.chain(unread).collect(), "no fights in manifests", "")
+    }
+}
+
+impl Problem {
+    fn show(&self, out: &mut Terminal) {
+        let style = if self.severity == Severity::Error { Style::Red } else { Style::Yellow };
+        out.paragraph(style, "", &format!("{} [{}] {}", self.severity, self.check, self.object));
+        self.locations.iter().for_each(|location| out.line(Style::Bold, &format!("  {location}")));
+        out.paragraph(Style::Plain, "  ", &self.message);
+        self.diff.iter().for_each(|edit| out.edit("  ", edit));
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}

@@ -1,0 +1,30 @@
+//! The form in which the API server stores a quantity.
+
+const NANO: i128 = 1_000_000_000;
+const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+
+/// `None` for what is no quantity, or has an exponent.
+pub fn canonical(text: &str) -> Option<String> {
+    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let binary = BINARY.iter().position(|known| *known == suffix).filter(|power| *power > 0);
+    let unit = match binary {
+        Some(power) => NANO << (10 * power),
+        None => 1000i128.pow(DECIMAL.iter().position(|known| *known == suffix)? as u32),
+    };
+    let scaled = format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(unit)?;
+    let nanos = (scaled as u128).div_ceil(10u128.checked_pow(fraction.len() as u32)?) as i128;
+    let reduced = |mut amount: i128, base: i128, suffixes: &[&str]| {
+        let mut power = 0;
+        while amount % base == 0 && power + 1 < suffixes.len() {
+            (amount, power) = (amount / base, power + 1);
+        }
+        format!("{amount}{}", suffixes[power])
+    };
+    Some(match nanos {
+        0 => "0".into(),
+        _ if binary.is_some() && nanos % NANO == 0 && nanos >= 1024 * NANO => reduced(nanos / NANO, 1024, &BINARY),
+        _ => reduced(nanos, 1000, &DECIMAL),
+    })
+}

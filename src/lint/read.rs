@@ -1,0 +1,118 @@
+//! Reads the YAML and JSON documents of files, folders and standard input.
+
+use std::{
+    collections::HashSet,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use serde_saphyr::DuplicateKeyPolicy;
+
+use super::{Lint, manifest::is_manifest};
+use crate::yaml::{self, Node};
+
+const MAX_FILE: u64 = 64 << 20;
+
+pub struct Source {
+    pub file: String,
+    pub node: Node,
+}
+
+pub fn all(paths: &[PathBuf], lint: &mut Lint) -> Vec<Source> {
+    let mut files = Vec::new();
+    for path in paths {
+        match path.is_dir().then(|| crate::files::below(path)) {
+            None => files.push((path.clone(), true)),
+            Some(Ok(found)) => files.extend(found.into_iter().map(|file| (file, false))),
+            Some(Err(error)) => lint.errors.push(format!("cannot read {}: {error}", path.display())),
+        }
+    }
+    let mut seen = HashSet::new();
+    files.retain(|(path, _)| seen.insert(real(path)));
+
+    let (mut read, mut patches) = (Vec::new(), HashSet::new());
+    for (path, is_named) in files {
+        let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+        match documents(&path, is_named) {
+            Ok(nodes) => {
+                patches.extend(nodes.iter().flat_map(patch_files).map(|patch| real(&path.with_file_name(patch))));
+                read.push((name, real(&path), nodes));
+            }
+            Err(Skip::Note(why)) => lint.notes.push(format!("passed over {name}: {why}")),
+            Err(Skip::Error(why)) => lint.errors.push(format!("{name}: {why}")),
+        }
+    }
+    let mut sources = Vec::new();
+    for (file, path, nodes) in read {
+        if patches.contains(&path) {
+            lint.notes.push(format!("passed over {file}: it is a kustomize patch; pipe `kustomize build` to `lint -`"));
+        } else if !nodes.iter().any(is_manifest) {
+            lint.notes.push(format!("passed over {file}: it holds no manifest"));
+        } else {
+            sources.extend(nodes.into_iter().map(|node| Source { file: file.clone(), node }));
+        }
+    }
+    sources
+}
+
+enum Skip {
+    Note(&'static str),
+    Error(String),
+}
+
+fn documents(path: &Path, is_named: bool) -> Result<Vec<Node>, Skip> {
+    const TEMPLATE: Skip = Skip::Note("it is a template; pipe `helm template` to `lint -`");
+    let is_stdin = path == Path::new("-");
+    let has_extension = path
+        .extension()
+        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
+    if !has_extension && !is_named {
+        return Err(Skip::Note("it is not YAML or JSON"));
+    }
+    let mut bytes = Vec::new();
+    let input: io::Result<Box<dyn Read>> =
+        if is_stdin { Ok(Box::new(io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };
+    input
+        .and_then(|input| input.take(MAX_FILE + 1).read_to_end(&mut bytes))
+        .map_err(|error| Skip::Error(format!("cannot read it: {error}")))?;
+    if bytes.len() as u64 > MAX_FILE {
+        return Err(Skip::Error("it is larger than 64 MiB; split it".into()));
+    }
+    let text = yaml::decode(&bytes);
+    let is_in_chart = real(path)
+        .ancestors()
+        .any(|folder| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").exists());
+    if is_in_chart && text.contains("{{") {
+        return Err(TEMPLATE);
+    }
+    parse(&text).map_err(|mistake| match mistake {
+        _ if !has_extension && !is_stdin && !text.contains("apiVersion") => Skip::Note("it is not YAML or JSON"),
+        _ if !is_stdin && text.lines().any(|line| line.trim_start().starts_with("{{")) => TEMPLATE,
+        mistake => Skip::Error(mistake.to_string()),
+    })
+}
+
+pub fn parse(text: &str) -> Result<Vec<Node>, yaml::Mistake> {
+    // Like kubectl: the last of two equal keys holds, and a stream may be long.
+    let mut options = yaml::options();
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    if let Some(budget) = &mut options.budget {
+        (budget.max_documents, budget.max_nodes, budget.max_events, budget.max_depth) =
+            (1 << 20, 1 << 24, 1 << 25, 200);
+    }
+    yaml::documents(text, options)
+}
+
+/// A kustomize patch looks like a second manifest for its object, and is none.
+fn patch_files(kustomization: &Node) -> impl Iterator<Item = &str> {
+    let listed = |key| kustomization.get(key).filter(|_| !is_manifest(kustomization)).map_or(&[][..], Node::items);
+    listed("patches")
+        .iter()
+        .chain(listed("patchesStrategicMerge"))
+        .filter_map(|patch| patch.get("path").unwrap_or(patch).as_str())
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}

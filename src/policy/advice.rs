@@ -1,0 +1,105 @@
+//! Finds what a valid policy probably does not mean.
+
+use super::{Action, Document, Pattern, Rule};
+use crate::{
+    text::listed,
+    write::{Writer, guess_resource},
+    yaml::{Mistake, Node},
+};
+
+pub(super) fn on(document: &Document, root: &Node) -> Vec<Mistake> {
+    let (rules, top) = document.clone().into_rules();
+    let nodes = root.get("rules").map_or(&[][..], Node::items);
+    let mut advice = Vec::new();
+    for (position, (rule, node)) in rules.iter().zip(nodes).chain([(&top, root)]).enumerate() {
+        let mut advise = |keys: &[&str], message: String| {
+            advice.push(Mistake { place: node.at(keys).unwrap_or(node).place, message })
+        };
+        if !rule.name.is_empty() && rules.iter().take(position).any(|earlier| earlier.name == rule.name) {
+            advise(
+                &["name"],
+                format!("an earlier rule is also named `{}`; rename one so that findings tell them apart", rule.name),
+            );
+        }
+        on_match(rule, &mut advise);
+        if rule.action == Some(Action::Reject)
+            || (rule.refuse.is_some() && rule.action.or(top.action) == Some(Action::Reject))
+        {
+            on_refusals(rule, &top, &mut advise);
+        }
+    }
+    advice
+}
+
+fn on_match(rule: &Rule, advise: &mut impl FnMut(&[&str], String)) {
+    for resource in rule.matches.resources.iter().flat_map(|globs| globs.texts()) {
+        let fix = match resource.split_once('/') {
+            Some((_, part @ ("status" | "scale"))) => format!("move `{part}` to `subresources`"),
+            Some((group, plural)) => format!("write `{plural}.{group}`"),
+            None if resource.contains(char::is_uppercase) && !resource.contains('.') => {
+                format!("write `{}`", guess_resource(resource.trim_end_matches('s')))
+            }
+            None if resource.contains(char::is_uppercase) => "write the plural in lower case".into(),
+            None => continue,
+        };
+        advise(&["match", "resources"], format!("`{resource}` matches no resource; {fix}"));
+    }
+}
+
+fn on_refusals(rule: &Rule, top: &Rule, advise: &mut impl FnMut(&[&str], String)) {
+    let refuses = |pattern: Pattern| match (&rule.refuse, &top.refuse) {
+        (Some(own), _) => own.contains(&pattern),
+        _ if rule.sets_budget(pattern) => true,
+        (_, Some(inherited)) => inherited.contains(&pattern),
+        _ => !pattern.is_risky_to_refuse(),
+    };
+    let place: &[&str] = if rule.refuse.is_some() { &["refuse"] } else { &["action"] };
+    let risky: Vec<_> = Pattern::ALL
+        .iter()
+        .filter(|pattern| pattern.is_risky_to_refuse() && refuses(**pattern))
+        .map(|pattern| pattern.as_str())
+        .collect();
+    if !risky.is_empty() {
+        let risky = listed(&risky, "and");
+        advise(
+            place,
+            format!(
+                "this refuses {risky}: a reconciler that stops at its first error will not reach its real changes until the budget drains; list only the other patterns in `refuse` to avoid that"
+            ),
+        );
+    }
+    for pattern in rule.refuse.iter().flatten().filter(|pattern| !pattern.can_be_refused()) {
+        advise(place, format!("`{pattern}` is only ever reported, never refused; remove it from `refuse`"));
+    }
+    if refuses(Pattern::Fight) && rule.winner.is_none() && top.winner.is_none() {
+        advise(place, "no `winner` is named, so the side of a fight that goes over budget first loses; add `winner: {users: [...]}`".into());
+    }
+    for user in rule.matches.users.iter().flat_map(|globs| globs.texts()) {
+        if !user.contains('*') && (Writer { user: user.into(), ..Writer::default() }).is_control_plane() {
+            advise(
+                &["match", "users"],
+                format!("naming `{user}` lifts its protection: this rule can refuse a part of the control plane"),
+            );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::policy::Policy;
+
+    fn advice(rule: &str) -> String {
+        let policy =
+            Policy::parse(format!("apiVersion: churnguard.io/v1\nkind: Policy\nrules:\n- {rule}").as_bytes()).unwrap();
+        policy.advice.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn risky_or_idle_settings_are_pointed_out() {
+        assert!(advice("{action: reject, budgets: {noop: 3/1m}}").contains("this refuses noop"));
+        assert!(advice("{action: reject}").contains("no `winner`"));
+        assert!(advice("{action: reject, refuse: [event]}").contains("never refused"));
+        assert!(advice("match: {resources: [Deployment]}").contains("write `deployments`"));
+        assert_eq!(advice("{action: reject, winner: {users: [a]}}"), "");
+    }
+}

@@ -1,0 +1,55 @@
+//! One finding in full.
+
+use super::{Style, Terminal, snippets, wording};
+use crate::{finding::Finding, text::counted};
+
+/// `others` are searched for its cause and its consequences.
+pub fn explain(finding: &Finding, others: &[Finding], out: &mut Terminal) {
+    out.line(Style::Bold, &format!("{} ({})", finding.id, finding.state));
+    out.paragraph(Style::Plain, "", &finding.summary());
+    finding.message.iter().for_each(|message| out.paragraph(Style::Plain, "Event: ", message));
+
+    out.heading("What to do");
+    out.paragraph(Style::Green, "  ", &finding.hint);
+
+    out.heading("Writers");
+    for (entry, name) in finding.writers.iter().zip(finding.writer_names()) {
+        out.paragraph(Style::Plain, "  ", &format!("{name}: {}", counted(entry.writes, "write")));
+        [wording::user(&entry.writer), wording::manager(&entry.writer)]
+            .iter()
+            .for_each(|line| out.paragraph(Style::Dim, "    ", line));
+    }
+
+    if !finding.evidence.is_empty() {
+        out.heading("Last writes");
+    }
+    for evidence in &finding.evidence {
+        out.paragraph(Style::Plain, &evidence.time.format("  %H:%M:%S  "), &wording::write(finding, evidence));
+        evidence.changes.iter().for_each(|edit| out.edit("            ", edit));
+    }
+
+    out.heading("Size");
+    out.paragraph(Style::Plain, "  Seen    ", &wording::span(finding));
+    out.paragraph(
+        Style::Plain,
+        "  Period  ",
+        &format!("{}, {} so far", wording::period(finding), counted(finding.count, "time")),
+    );
+    out.paragraph(Style::Plain, "  Cost    ", &wording::cost(finding));
+    out.paragraph(Style::Plain, "  Policy  ", &wording::rule(finding));
+    for other in others {
+        if finding.caused_by.as_ref() == Some(&other.id) {
+            out.paragraph(Style::Plain, "  Cause   ", &format!("{}: {}", other.id, other.summary()));
+        } else if other.caused_by.as_ref() == Some(&finding.id) {
+            out.paragraph(Style::Plain, "  Drives  ", &format!("{}: {}", other.id, other.summary()));
+        }
+    }
+
+    out.heading("To ignore this loop, add to the policy");
+    snippets::ignore(finding).lines().for_each(|line| out.line(Style::Plain, &format!("  {line}")));
+    out.heading("To throttle it");
+    match snippets::enforce(finding) {
+        Ok(snippet) => snippet.lines().for_each(|line| out.line(Style::Plain, &format!("  {line}"))),
+        Err(why) => out.paragraph(Style::Plain, "  ", why),
+    }
+}

@@ -1,0 +1,89 @@
+//! The list of findings.
+
+use indicatif::HumanCount;
+
+use super::{Report, Style, Terminal, wording};
+use crate::{
+    finding::{Finding, State},
+    text::{counted, shortened},
+    time::Time,
+};
+
+pub fn findings(report: &Report, out: &mut Terminal) {
+    let families = report.families();
+    if families.is_empty() {
+        out.line(Style::Green, "No findings.");
+    } else {
+        out.line(Style::Bold, &row("ID", ["STATE", "COUNT", "EVERY", "STORED", "PODS", "AGE"].map(String::from)));
+    }
+    for (cause, consequences) in &families {
+        out.line(if cause.state == State::Open { Style::Yellow } else { Style::Dim }, &cells("", cause, report.as_of));
+        out.paragraph(Style::Plain, "  ", &cause.summary());
+        if cause.rejected + cause.would_reject > 0 {
+            out.paragraph(Style::Red, "  ", &format!("Under {}.", wording::rule(cause)));
+        }
+        // A replay has no `explain` to turn to.
+        if report.summary.is_some() {
+            cause.message.iter().for_each(|message| out.paragraph(Style::Plain, "  Event: ", message));
+            out.paragraph(Style::Green, "  Fix: ", &cause.hint);
+        }
+        consequences.iter().for_each(|consequence| out.line(Style::Dim, &cells("  └ ", consequence, report.as_of)));
+    }
+    report.pulse.iter().for_each(|pulse| out.paragraph(Style::Plain, "", pulse));
+    let Some(summary) = &report.summary else { return };
+
+    let rules = report.overview.iter().flat_map(|overview| &overview.rules);
+    if !families.is_empty() {
+        out.heading("By rule");
+        rules.clone().for_each(|(rule, total)| {
+            out.paragraph(Style::Plain, "  ", &format!("{rule}: {}", wording::rule_total(total)))
+        });
+    }
+    if rules.clone().any(|(_, total)| total.would_reject > 0) {
+        out.paragraph(Style::Dim, "  ", wording::HINDSIGHT);
+    }
+    out.blank();
+    out.paragraph(
+        Style::Plain,
+        "",
+        &format!("{} {} found.", wording::replayed(summary), counted(families.len() as u64, "cause")),
+    );
+    if summary.without_bodies > 0 {
+        out.paragraph(Style::Yellow, "", wording::BLIND);
+    }
+}
+
+/// One line of `findings --watch`.
+pub fn change(transition: &str, finding: &Finding, out: &mut Terminal) {
+    let style = match transition {
+        "opened" => Style::Yellow,
+        "resolved" => Style::Green,
+        _ => Style::Plain,
+    };
+    let line = format!(
+        "{} {transition:<8} {} {} ×{} {}",
+        finding.last_seen.format("%H:%M:%S"),
+        finding.id,
+        finding.state,
+        finding.count,
+        finding.writer_names().join(",")
+    );
+    out.line(style, &shortened(&crate::text::printable(&line), 100));
+}
+
+fn cells(indent: &str, finding: &Finding, now: Time) -> String {
+    let [count, stored, pods] =
+        [finding.count, finding.cost.stored_writes, finding.cost.pods_replaced].map(|count| match count {
+            ..1_000_000 => HumanCount(count).to_string(),
+            _ => format!("{}M", count / 1_000_000),
+        });
+    let age = (now - finding.first_seen).max(crate::time::Span::seconds(1));
+    row(
+        &format!("{indent}{}", shortened(&finding.id, 42)),
+        [finding.state.to_string(), count, wording::period(finding), stored, pods, age.rounded().to_string()],
+    )
+}
+
+fn row(id: &str, [state, count, every, stored, pods, age]: [String; 6]) -> String {
+    format!("{id:<46} {state:<8} {count:>8} {every:>7} {stored:>8} {pods:>7} {age:>7}")
+}

@@ -1,0 +1,110 @@
+//! Phrases that the terminal and the page share.
+
+use indicatif::{HumanBytes, HumanCount};
+
+use crate::{
+    engine::RuleTotal,
+    finding::{Decision, Evidence, Finding},
+    source::Summary,
+    text::counted,
+    time::{Span, Time},
+    write::{ManagerSource, UNKNOWN_USER, Writer},
+};
+
+pub const HINDSIGHT: &str = "These writes did happen. A writer that was really refused would have behaved differently, so the counts are estimates.";
+pub const BLIND: &str = "Without bodies, only recreation, conflicts, creating what exists and sustained write rates can be judged: not no-ops, fights, flaps, timestamps, reordering, turnover, runaways or Events. Log at RequestResponse level for those.";
+
+pub fn instant(time: Time) -> String {
+    time.format("%Y-%m-%d %H:%M:%S UTC")
+}
+
+pub fn period(finding: &Finding) -> String {
+    if finding.period() == Span::ZERO { "-".into() } else { finding.period().rounded().to_string() }
+}
+
+pub fn span(finding: &Finding) -> String {
+    format!(
+        "{} to {} ({})",
+        instant(finding.first_seen),
+        instant(finding.last_seen),
+        (finding.last_seen - finding.first_seen).rounded()
+    )
+}
+
+pub fn cost(finding: &Finding) -> String {
+    let cost = finding.cost;
+    let pods = (cost.pods_replaced > 0).then(|| format!(", {} replaced", counted(cost.pods_replaced, "pod")));
+    format!(
+        "{}, {} stored ({}){}",
+        counted(cost.requests, "request"),
+        HumanCount(cost.stored_writes),
+        HumanBytes(cost.stored_bytes),
+        pods.unwrap_or_default()
+    )
+}
+
+pub fn rule(finding: &Finding) -> String {
+    let scope = if finding.per_writer { "per user and namespace" } else { "per object" };
+    let refusals = [(finding.rejected, "refused"), (finding.would_reject, "would have been refused")];
+    let refusals: String = refusals
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("; {} {what}", counted(*count, "write")))
+        .collect();
+    format!("rule {}, budget {} {scope}, action {}{refusals}", finding.rule, finding.budget, finding.action)
+}
+
+pub fn rule_total(total: &RuleTotal) -> String {
+    format!("{} flagged, {} would be rejected", counted(total.flagged, "write"), HumanCount(total.would_reject))
+}
+
+pub fn user(writer: &Writer) -> String {
+    match &writer.pod {
+        _ if writer.user == UNKNOWN_USER => "user unknown: the write was seen through a watch".into(),
+        Some(pod) => format!("user {}, in pod {pod}", writer.user),
+        None => format!("user {}", writer.user),
+    }
+}
+
+pub fn manager(writer: &Writer) -> String {
+    let Some((manager, source)) = writer.manager.as_ref().zip(writer.manager_source) else {
+        return "field manager unknown: neither the request nor managedFields named one".into();
+    };
+    let how = match source {
+        ManagerSource::Request => "named in the request",
+        ManagerSource::UserAgent => "from the User-Agent",
+        ManagerSource::Reporter => "named as the Event's reporter",
+        ManagerSource::ManagedFields => "from the managedFields entry that changed",
+        ManagerSource::LastSeen => "which this user was last seen to use",
+    };
+    format!("field manager {manager}, {how}")
+}
+
+/// Who did what, for one line of a timeline.
+pub fn write(finding: &Finding, evidence: &Evidence) -> String {
+    let known = finding.writers.iter().position(|entry| entry.writer.same_process(&evidence.writer));
+    let name =
+        known.map_or_else(|| evidence.writer.name().into(), |position| finding.writer_names().swap_remove(position));
+    let outcome = match evidence.decision {
+        Decision::Rejected => ", refused",
+        Decision::WouldReject => ", would be refused",
+        Decision::Allowed | Decision::Flagged => "",
+    };
+    format!("{name}: {} {}{outcome}", evidence.operation, evidence.object)
+}
+
+pub fn replayed(summary: &Summary) -> String {
+    let span = match summary.from.zip(summary.to) {
+        Some((from, to)) if summary.untimed < summary.entries => {
+            format!("{} to {} ({})", instant(from), instant(to), (to - from).rounded())
+        }
+        _ => "with no times".into(),
+    };
+    let entries = format!("{} {}", HumanCount(summary.entries), if summary.entries == 1 { "entry" } else { "entries" });
+    format!(
+        "Read {entries} from {}, {span}: {} skipped, {} without bodies.",
+        counted(summary.files, "file"),
+        HumanCount(summary.skipped),
+        HumanCount(summary.without_bodies)
+    )
+}

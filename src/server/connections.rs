@@ -1,0 +1,171 @@
+//! Accepts connections, and makes sure that slow or idle ones never keep the API server out.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use axum::Router;
+use hyper::service::{Service, service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+    service::TowerToHyperService,
+};
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    task::AbortHandle,
+};
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{Guard, tls::RELAY_NAME};
+
+const MAX_CONNECTIONS: usize = 1024;
+/// In seconds, for the handshake and the first request's headers.
+const FIRST_REQUEST: i64 = 10;
+/// Longer than the API server keeps an idle connection, so that it is the one to close.
+const IDLE: i64 = 120;
+const MAX_BUFFER: usize = 128 << 10;
+const DRAIN: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub enum Routes {
+    Plain(Router),
+    Tls { public: Router, peers: Router },
+}
+
+pub struct Connections {
+    guard: Arc<Guard>,
+    /// Shared by all listeners, since they share the process's file descriptors.
+    open: Mutex<HashMap<tokio::task::Id, (Arc<Activity>, AbortHandle)>>,
+    /// Seconds since the start. Reading it is cheaper than reading a clock.
+    tick: AtomicI64,
+    closing: CancellationToken,
+    tasks: TaskTracker,
+}
+
+struct Activity {
+    last: AtomicI64,
+    has_asked: AtomicBool,
+}
+
+impl Connections {
+    pub fn start(guard: Arc<Guard>) -> Arc<Self> {
+        let connections = Arc::new(Self {
+            guard,
+            open: Mutex::default(),
+            tick: AtomicI64::new(0),
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        });
+        tokio::spawn(connections.clone().close_idle());
+        connections
+    }
+
+    pub async fn accept(self: Arc<Self>, listener: TcpListener, routes: Routes) {
+        while let Some(accepted) = self.closing.run_until_cancelled(listener.accept()).await {
+            let Ok((stream, _)) = accepted else {
+                // Most likely no file descriptor is left.
+                self.make_room();
+                tokio::time::sleep(Duration::from_millis(5)).await;
+                continue;
+            };
+            let activity =
+                Arc::new(Activity { last: AtomicI64::new(self.tick.load(Relaxed)), has_asked: AtomicBool::new(false) });
+            let mut open = self.open.lock();
+            let task = self.tasks.spawn(self.clone().connect(stream, routes.clone(), activity.clone()));
+            open.insert(task.id(), (activity, task.abort_handle()));
+            if open.len() > MAX_CONNECTIONS {
+                drop(open);
+                self.make_room();
+            }
+        }
+    }
+
+    /// Stops accepting, and waits briefly for the requests in hand.
+    pub async fn drain(&self) {
+        self.closing.cancel();
+        self.tasks.close();
+        _ = tokio::time::timeout(DRAIN, self.tasks.wait()).await;
+    }
+
+    async fn connect(self: Arc<Self>, stream: TcpStream, routes: Routes, activity: Arc<Activity>) {
+        _ = stream.set_nodelay(true);
+        match routes {
+            Routes::Plain(router) => self.serve(stream, router, activity).await,
+            Routes::Tls { public, peers } => {
+                let handshake = async {
+                    let start = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), stream).await.ok()?;
+                    let keys = self.guard.tls.keys()?;
+                    let (config, router) = if start.client_hello().server_name() == Some(RELAY_NAME) {
+                        (&keys.relay_server, peers)
+                    } else {
+                        (&keys.public, public)
+                    };
+                    Some((start.into_stream(config.clone()).await.ok()?, router))
+                };
+                match self.closing.run_until_cancelled(Box::pin(handshake)).await.flatten() {
+                    Some((stream, router)) => self.serve(stream, router, activity).await,
+                    None => self.guard.metrics.connections_closed.with_label_values(&["handshake"]).inc(),
+                }
+            }
+        }
+        self.open.lock().remove(&tokio::task::id());
+    }
+
+    async fn serve(
+        self: &Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        router: Router,
+        activity: Arc<Activity>,
+    ) {
+        let (connections, router) = (self.clone(), TowerToHyperService::new(router));
+        let service = service_fn(move |request| {
+            activity.last.store(connections.tick.load(Relaxed), Relaxed);
+            activity.has_asked.store(true, Relaxed);
+            router.call(request)
+        });
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().max_buf_size(MAX_BUFFER);
+        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+        if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            _ = connection.await;
+        }
+    }
+
+    /// Closes an eighth of the connections: first those that never asked for anything, then the longest idle.
+    fn make_room(&self) {
+        let mut open = self.open.lock();
+        let mut ranked: Vec<_> = open
+            .iter()
+            .map(|(id, (activity, _))| (activity.has_asked.load(Relaxed), activity.last.load(Relaxed), *id))
+            .collect();
+        ranked.sort_unstable();
+        for (_, task) in ranked.iter().take(ranked.len().div_ceil(8)).filter_map(|(.., id)| open.remove(id)) {
+            task.abort();
+            self.guard.metrics.connections_closed.with_label_values(&["crowded"]).inc();
+        }
+    }
+
+    async fn close_idle(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let now = self.tick.fetch_add(1, Relaxed) + 1;
+            let is_idle = |activity: &Activity| {
+                now - activity.last.load(Relaxed) > if activity.has_asked.load(Relaxed) { IDLE } else { FIRST_REQUEST }
+            };
+            for (_, (_, task)) in self.open.lock().extract_if(|_, (activity, _)| is_idle(activity)) {
+                task.abort();
+                self.guard.metrics.connections_closed.with_label_values(&["idle"]).inc();
+            }
+        }
+    }
+}

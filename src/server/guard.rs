@@ -1,0 +1,312 @@
+//! What the request path and the background tasks share.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tracing_appender::non_blocking::ErrorCounter;
+
+use super::{
+    Recorder, Tls,
+    clock::Clock,
+    logging,
+    metrics::{Metrics, raise_to},
+    relay::Relay,
+};
+use crate::{
+    engine::{Engine, Examined, Verdict},
+    finding::{Notice, NoticeKind, Record},
+    policy::{Action, Mode, Pattern, Policy},
+    report::{Report, Status},
+    text::printable,
+    time::{Span, Time},
+    write::Write,
+    yaml::Mistake,
+};
+
+const EFFECT_QUEUE: usize = 256;
+/// After this long the replica is ready even without its policy or a leader: it still answers every review.
+const START_UP: Span = Span::seconds(5);
+/// Findings copied for each taking of the engine's lock.
+const BATCH: usize = 16;
+
+pub struct Guard {
+    pub engine: Mutex<Engine>,
+    pub policy: ArcSwap<PolicyState>,
+    pub role: ArcSwap<Role>,
+    pub tls: Tls,
+    pub metrics: Metrics,
+    pub clock: Clock,
+    pub is_draining: AtomicBool,
+    /// Tasks that have not had their first answer from the API server.
+    pub starting: AtomicUsize,
+    /// Resources that exist and that the webhook configuration does not select.
+    pub unwatched: Mutex<Vec<String>>,
+    pub(super) relay: Relay,
+    pub recorder: Option<Recorder>,
+    effects: mpsc::Sender<Effect>,
+    problems: Mutex<BTreeMap<&'static str, String>>,
+}
+
+#[derive(Clone, Default)]
+pub struct PolicyState {
+    pub policy: Policy,
+    /// The file or ConfigMap, if there is one.
+    pub source: Option<String>,
+    /// Why the source's present content is not in force.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Role {
+    Leader,
+    /// With the leader's address, if there is a leader.
+    Follower(Option<String>),
+}
+
+/// Work for the API server, which the request path never waits for.
+pub enum Effect {
+    Notice(Box<Notice>),
+    BreakerTripped,
+}
+
+impl Guard {
+    pub fn new(
+        engine: Engine,
+        tls: Tls,
+        role: Role,
+        recorder: Option<Recorder>,
+    ) -> (Arc<Self>, mpsc::Receiver<Effect>) {
+        let (effects, queue) = mpsc::channel(EFFECT_QUEUE);
+        let guard = Self {
+            engine: Mutex::new(engine),
+            policy: ArcSwap::default(),
+            role: ArcSwap::from_pointee(role),
+            tls,
+            metrics: Metrics::new(),
+            clock: Clock::start(),
+            is_draining: AtomicBool::new(false),
+            starting: AtomicUsize::new(0),
+            unwatched: Mutex::default(),
+            relay: Relay::default(),
+            recorder,
+            effects,
+            problems: Mutex::default(),
+        };
+        (Arc::new(guard), queue)
+    }
+
+    pub fn observe(&self, write: &Write<'_>, now: Time) -> Verdict {
+        let (examined, state) = (Examined::new(write, now), self.policy.load());
+        let mut engine = self.engine.lock();
+        let (verdict, notices) = (engine.observe(examined, &state.policy, now), engine.take_notices());
+        drop(engine);
+        self.metrics.count_write(write, &verdict);
+        notices.into_iter().for_each(|notice| self.announce(notice));
+        verdict
+    }
+
+    fn announce(&self, notice: Notice) {
+        logging::notice(&notice);
+        if notice.kind == NoticeKind::Opened {
+            self.metrics.findings_opened.with_label_values(&[notice.finding.pattern.as_str()]).inc();
+        }
+        match notice.kind {
+            NoticeKind::Annotate(_) | NoticeKind::Unannotate(_) => {
+                self.enqueue(Effect::Notice(Box::new(notice)), "annotation")
+            }
+            _ if notice.finding.action > Action::Log => self.enqueue(Effect::Notice(Box::new(notice)), "event"),
+            _ => {}
+        }
+    }
+
+    fn enqueue(&self, effect: Effect, label: &str) {
+        // Without a cluster the queue is closed, and nothing is lost.
+        if let Err(mpsc::error::TrySendError::Full(_)) = self.effects.try_send(effect) {
+            self.metrics.drop_effect(label);
+        }
+    }
+
+    /// Puts an edit in force, or keeps the last good policy. `None` means that the source is gone.
+    pub fn load_policy(&self, source: &str, parsed: Option<Result<Policy, Mistake>>, paused: bool) {
+        let previous = self.policy.load();
+        let (mut policy, error) = match parsed {
+            Some(Ok(policy)) => (policy, None),
+            Some(Err(mistake)) => {
+                let fallback = if previous.policy.hash == Policy::default().hash {
+                    "using the default policy in audit mode"
+                } else {
+                    "keeping the last good policy"
+                };
+                (previous.policy.clone(), Some(format!("{source}: {mistake}; {fallback}")))
+            }
+            None => {
+                (Policy::default(), Some(format!("{source} does not exist; using the default policy in audit mode")))
+            }
+        };
+        policy.paused = paused;
+        if let Some(error) = error.as_deref().filter(|_| error != previous.error) {
+            self.metrics.policy_errors.inc();
+            tracing::error!(error, "the policy is not usable");
+        }
+        if (policy.hash, paused, error.is_some())
+            != (previous.policy.hash, previous.policy.paused, previous.error.is_some())
+        {
+            tracing::info!(
+                source,
+                mode = policy.mode().as_str(),
+                paused,
+                hash = format!("{:016x}", policy.hash),
+                "policy in force"
+            );
+            policy
+                .advice
+                .iter()
+                .filter(|_| error.is_none())
+                .for_each(|advice| tracing::warn!(source, %advice, "policy advice"));
+            if policy.mode() == Mode::Enforce && !paused && !self.tls.requires_client_certificate() {
+                tracing::warn!(
+                    "enforcing without --client-ca: anyone who reaches the port can forge reviews and so get a writer refused"
+                );
+            }
+        }
+        self.policy.store(Arc::new(PolicyState { policy, source: Some(source.into()), error }));
+    }
+
+    /// Records how a background task is doing, and logs only a change.
+    pub fn set_health(&self, task: &'static str, outcome: Result<(), String>) {
+        self.metrics.problems.with_label_values(&[task]).set(outcome.is_err().into());
+        let mut problems = self.problems.lock();
+        match outcome {
+            Err(problem) if problems.get(task) != Some(&problem) => {
+                tracing::warn!(
+                    task,
+                    problem = &*printable(&problem),
+                    "a background task is failing; reviews are still answered"
+                );
+                problems.insert(task, problem);
+            }
+            Ok(()) if problems.remove(task).is_some() => tracing::info!(task, "a background task works again"),
+            _ => {}
+        }
+    }
+
+    /// Why this replica should get no traffic, if it should not.
+    pub fn unreadiness(&self) -> Option<&'static str> {
+        if self.is_draining.load(Relaxed) {
+            Some("shutting down")
+        } else if self.tls.keys().is_none() {
+            Some("no serving certificate yet; the log says why")
+        } else {
+            (self.starting.load(Relaxed) > 0 && self.clock.uptime() < START_UP).then_some("starting")
+        }
+    }
+
+    pub fn is_leader(&self) -> bool {
+        **self.role.load() == Role::Leader
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.engine.lock().mode(&self.policy.load().policy)
+    }
+
+    /// Takes something from each record, letting reviews in between.
+    pub fn collect<T>(&self, mut take: impl FnMut(&Record) -> Option<T>) -> Vec<T> {
+        let (mut taken, mut next) = (Vec::new(), Some(0));
+        while let Some(first) = next.take() {
+            let engine = self.engine.lock();
+            for (number, record) in engine.records_from(first).take(BATCH) {
+                taken.extend(take(record));
+                next = Some(number + 1);
+            }
+            parking_lot::MutexGuard::unlock_fair(engine);
+        }
+        taken
+    }
+
+    pub fn status(&self) -> Status {
+        let state = self.policy.load();
+        let (mode, breaker_tripped) = (self.mode(), self.engine.lock().is_tripped(&state.policy));
+        Status {
+            mode,
+            paused: state.policy.paused,
+            breaker_tripped,
+            policy_source: state.source.clone(),
+            policy_hash: format!("{:016x}", state.policy.hash),
+            policy_error: state.error.clone(),
+            problems: self.problems.lock().values().cloned().collect(),
+            unwatched: self.unwatched.lock().clone(),
+        }
+    }
+
+    pub fn report(&self) -> Report {
+        let overview = self.engine.lock().overview();
+        Report {
+            status: Some(self.status()),
+            overview: Some(overview),
+            ..Report::new(self.collect(|record| Some(record.finding())), self.clock.now())
+        }
+    }
+
+    pub fn render_metrics(&self) -> String {
+        let (metrics, status) = (&self.metrics, self.status());
+        let open =
+            self.collect(|record| (record.is_open() && record.head.caused_by.is_none()).then_some(record.head.pattern));
+        for pattern in Pattern::ALL {
+            let count = open.iter().filter(|open| *open == pattern && self.is_leader()).count();
+            metrics.open_findings.with_label_values(&[pattern.as_str()]).set(count as i64);
+        }
+        let footprint = self.engine.lock().footprint();
+        metrics.history_bytes.set(footprint.bytes as i64);
+        metrics.history_entries.set(footprint.entries as i64);
+        raise_to(&metrics.history_evictions, footprint.evicted);
+        raise_to(&metrics.dropped.with_label_values(&["finding"]), footprint.dropped_findings);
+        self.recorder
+            .iter()
+            .for_each(|recorder| raise_to(&metrics.dropped.with_label_values(&["recording"]), recorder.dropped()));
+        metrics.policy_valid.set(status.policy_error.is_none().into());
+        metrics.paused.set(status.paused.into());
+        metrics.breaker_tripped.set(status.breaker_tripped.into());
+        metrics.leader.set(self.is_leader().into());
+        self.tls.keys().iter().for_each(|keys| metrics.certificate_expiry.set(keys.expires));
+        // Two scrapes at once must not see each other's reset.
+        let _one_at_a_time = self.problems.lock();
+        metrics.policy.reset();
+        metrics.policy.with_label_values(&[status.mode.as_str(), &status.policy_hash]).set(1);
+        metrics.render()
+    }
+
+    /// Does what time alone brings about, for as long as the process runs.
+    pub async fn keep_time(self: Arc<Self>, dropped_lines: ErrorCounter) {
+        let mut was_tripped = false;
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            raise_to(&self.metrics.dropped.with_label_values(&["log"]), dropped_lines.dropped_lines() as u64);
+            if !self.is_leader() {
+                continue;
+            }
+            let state = self.policy.load();
+            let (notices, is_tripped) = {
+                let mut engine = self.engine.lock();
+                engine.sweep(&state.policy, self.clock.now());
+                (engine.take_notices(), engine.is_tripped(&state.policy))
+            };
+            notices.into_iter().for_each(|notice| self.announce(notice));
+            if !std::mem::replace(&mut was_tripped, is_tripped) && is_tripped {
+                tracing::error!(
+                    users = state.policy.breaker_users,
+                    "the breaker tripped: too many users were refused, so audit mode holds until the policy changes"
+                );
+                self.enqueue(Effect::BreakerTripped, "event");
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! A follower's connections to the leader.
+
+use std::time::{Duration, Instant};
+
+use axum::http::{Method, Request, StatusCode, header};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use super::{Guard, tls::RELAY_NAME};
+
+pub const REPORT_PATH: &str = "/api/v1/findings";
+const DEADLINE: Duration = Duration::from_millis(250);
+const DEADLINE_PER_MEBIBYTE: Duration = Duration::from_millis(60);
+const REPORT_DEADLINE: Duration = Duration::from_secs(3);
+/// After a missed deadline, only one review in this long tries the leader, so a frozen leader delays few writes.
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+const MAX_IDLE: usize = 32;
+
+#[derive(Default)]
+pub struct Relay(Mutex<Link>);
+
+#[derive(Default)]
+struct Link {
+    leader: String,
+    idle: Vec<SendRequest<Full<Bytes>>>,
+    /// Set while the leader is not answering.
+    last_try: Option<Instant>,
+    has_failed: bool,
+}
+
+impl Relay {
+    pub async fn review(&self, guard: &Guard, leader: &str, review: Bytes) -> Option<(StatusCode, Bytes)> {
+        {
+            let mut link = self.link(leader);
+            match &mut link.last_try {
+                Some(last_try) if last_try.elapsed() < RETRY_EVERY => return None,
+                Some(last_try) => *last_try = Instant::now(),
+                None => {}
+            }
+        }
+        let is_small = review.len() <= super::body::LARGE;
+        let deadline = DEADLINE + DEADLINE_PER_MEBIBYTE * (review.len() >> 20) as u32;
+        let answer = tokio::time::timeout(deadline, self.send(guard, leader, Method::POST, "/validate", review)).await;
+        let mut link = self.link(leader);
+        link.last_try = (answer.is_err() && is_small).then(Instant::now);
+        let answer = answer.unwrap_or_else(|_| Err(format!("no answer within {deadline:?}").into()));
+        if std::mem::replace(&mut link.has_failed, answer.is_err()) != answer.is_err() {
+            guard.set_health(
+                "relay",
+                answer.as_ref().map(drop).map_err(|error| {
+                    format!("cannot relay to the leader at {leader}: {error}; writes pass unexamined")
+                }),
+            );
+        }
+        answer.ok()
+    }
+
+    pub async fn report(&self, guard: &Guard, leader: &str) -> Option<Bytes> {
+        let (status, body) =
+            tokio::time::timeout(REPORT_DEADLINE, self.send(guard, leader, Method::GET, REPORT_PATH, Bytes::new()))
+                .await
+                .ok()?
+                .ok()?;
+        status.is_success().then_some(body)
+    }
+
+    fn link(&self, leader: &str) -> parking_lot::MutexGuard<'_, Link> {
+        let mut link = self.0.lock();
+        if link.leader != leader {
+            *link = Link { leader: leader.into(), has_failed: link.has_failed, ..Link::default() };
+        }
+        link
+    }
+
+    async fn send(
+        &self,
+        guard: &Guard,
+        leader: &str,
+        method: Method,
+        path: &'static str,
+        body: Bytes,
+    ) -> Result<(StatusCode, Bytes), axum::BoxError> {
+        let idle = std::iter::from_fn(|| self.link(leader).idle.pop()).find(|sender| !sender.is_closed());
+        let mut sender = match idle {
+            Some(sender) => sender,
+            None => Box::pin(connect(guard, leader)).await?,
+        };
+        sender.ready().await?;
+        let response = sender
+            .send_request(
+                Request::builder().method(method).uri(path).header(header::HOST, RELAY_NAME).body(Full::new(body))?,
+            )
+            .await?;
+        let (status, body) = (response.status(), response.into_body().collect().await?.to_bytes());
+        let mut link = self.0.lock();
+        if link.leader == leader && link.idle.len() < MAX_IDLE {
+            link.idle.push(sender);
+        }
+        Ok((status, body))
+    }
+}
+
+async fn connect(guard: &Guard, leader: &str) -> Result<SendRequest<Full<Bytes>>, axum::BoxError> {
+    let (host, port) = leader.rsplit_once(':').ok_or("its address has no port")?;
+    let stream = TcpStream::connect((host.trim_matches(['[', ']']), port.parse()?)).await?;
+    stream.set_nodelay(true)?;
+    let config = guard.tls.keys().ok_or("this replica has no certificate yet")?.relay_client.clone();
+    let stream = TlsConnector::from(config).connect(RELAY_NAME.try_into()?, stream).await?;
+    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}

@@ -1,0 +1,196 @@
+//! Native audit events. They have no old object, so the previous response stands in for it.
+
+use std::{borrow::Cow, sync::Arc};
+
+use serde_json::json;
+
+use crate::{
+    change::Diff,
+    engine::{Engine, Examined, Recent},
+    json::{Document, Value},
+    policy::Policy,
+    time::Time,
+    write::{Body, ManagerSource, Metadata, Operation, Outcome, Write},
+};
+
+const STAND_IN_BYTES: u64 = 64 << 20;
+
+pub struct AuditReader {
+    stand_ins: Recent<Arc<str>>,
+}
+
+pub fn is_audit_event(event: Value<'_>) -> bool {
+    event.get("verb").is_some() && ["auditID", "stage", "objectRef"].iter().any(|key| event.get(key).is_some())
+}
+
+/// Whether this is the one event that tells how a write ended.
+pub fn is_finished_write(event: Value<'_>) -> bool {
+    matches!(&*event.string("verb"), "create" | "update" | "patch" | "apply" | "delete" | "deletecollection")
+        && matches!(&*event.string("stage"), "ResponseComplete" | "")
+        && event.get("objectRef").is_some()
+}
+
+/// In the order of arrival, contending patches would look like a fight.
+pub fn time_of(event: Value<'_>) -> Option<Time> {
+    ["stageTimestamp", "requestReceivedTimestamp", "timestamp"].iter().find_map(|key| Time::parse(&event.string(key)))
+}
+
+impl AuditReader {
+    pub fn new() -> Self {
+        Self { stand_ins: Recent::new(STAND_IN_BYTES) }
+    }
+
+    /// Feeds the event to the engine. Returns whether it lacks a body that was needed.
+    pub fn read(&self, event: Value<'_>, engine: &mut Engine, policy: &Policy, now: Time) -> bool {
+        let Some(write) = write_of(event) else { return false };
+        let response =
+            event.get("responseObject").filter(|response| response.is_object() && response.string("kind") != "Status");
+        let observe = |engine: &mut Engine, write: Write<'_>| {
+            _ = engine.observe(Examined::new(&write.complete(), now), policy, now)
+        };
+        if write.dry_run
+            || write.outcome != Outcome::Succeeded
+            || (write.operation == Operation::Create && !write.subresource.is_empty())
+        {
+            observe(engine, write);
+            return false;
+        }
+        if event.string("verb") == "deletecollection" {
+            for item in response.into_iter().flat_map(|list| list.items("items")) {
+                let namespace = item.string_at(&["metadata", "namespace"]);
+                observe(engine, Write { old: Body::of(item), namespace, ..write.clone() });
+            }
+            return response.is_none();
+        }
+
+        let body = response.and_then(Body::of);
+        let mut write =
+            Write { kind: response.map(|response| response.string("kind")).unwrap_or_default(), new: body, ..write }
+                .complete();
+        let key = write.key();
+        let stand_in = self
+            .stand_ins
+            .get(key)
+            .filter(|_| write.operation != Operation::Create)
+            .and_then(|text| Document::parse(text.to_string()).ok());
+        let old = stand_in.as_ref().and_then(|stand_in| Body::of(stand_in.root()));
+        let Some(new) = write.new.clone() else {
+            self.stand_ins.remove(key);
+            let is_deletion = write.operation == Operation::Delete;
+            observe(engine, Write { old: old.filter(|_| is_deletion), ..write });
+            return !is_deletion;
+        };
+        let old = old.filter(|old| old.metadata.uid == new.metadata.uid);
+        // This response was overtaken on its way to the log, and its change was read with the later one.
+        if old.as_ref().is_some_and(|old| is_newer(&old.metadata, &new.metadata))
+            && write.operation == Operation::Update
+        {
+            observe(engine, write);
+            return false;
+        }
+        if write.is_scale() {
+            let path = engine.replicas_path(&write.group, &write.resource);
+            let (old_scale, parent) = through_scale(old.as_ref(), &new, &path);
+            self.remember(key, &parent);
+            observe(engine, Write { old: old_scale.as_ref().and_then(|scale| Body::of(scale.root())), ..write });
+            return false;
+        }
+        self.remember(key, new.value.raw());
+        if write.operation == Operation::Delete {
+            write.old = write.new.take();
+            observe(engine, write);
+        } else {
+            observe(engine, Write { old: old.filter(|old| old.value.string("kind") != "Scale"), ..write });
+        }
+        false
+    }
+
+    fn remember(&self, key: u64, object: &str) {
+        self.stand_ins.insert(key, object.into(), object.len());
+    }
+}
+
+fn is_newer(known: &Metadata<'_>, logged: &Metadata<'_>) -> bool {
+    logged.version != 0 && known.version > logged.version
+}
+
+/// The Scale that a write replaced, and the parent's stand-in after it. Until the parent is seen, a Scale stands in for it.
+fn through_scale(parent: Option<&Body<'_>>, scale: &Body<'_>, path: &[String]) -> (Option<Document>, String) {
+    let Some(parent) = parent else { return (None, scale.value.raw().to_owned()) };
+    let is_scale = parent.value.string("kind") == "Scale";
+    let before = if is_scale { Some(Diff::replicas(parent.value)) } else { parent.value.at(path) };
+    let metadata = json!({"uid": parent.metadata.uid, "resourceVersion": parent.metadata.version.to_string()});
+    let old = Document::from_json(&json!({"metadata": metadata, "spec": {"replicas": before.map(Value::to_json)}}));
+    if is_scale {
+        return (Some(old), scale.value.raw().to_owned());
+    }
+    let mut updated = parent.value.to_json();
+    set(&mut updated, path, Diff::replicas(scale.value).to_json());
+    set(&mut updated, &["metadata", "resourceVersion"], scale.metadata.version.to_string().into());
+    (Some(old), updated.to_string())
+}
+
+fn set(object: &mut serde_json::Value, path: &[impl AsRef<str>], value: serde_json::Value) {
+    let place = path
+        .iter()
+        .try_fold(object, |parent, key| Some(parent.as_object_mut()?.entry(key.as_ref()).or_insert(json!({}))));
+    place.into_iter().for_each(|place| *place = value.clone());
+}
+
+fn write_of(event: Value<'_>) -> Option<Write<'_>> {
+    let (target, uri) = (event.get("objectRef")?, event.string("requestURI"));
+    let parameter = |name: &str| {
+        uri.split_once('?')?
+            .1
+            .split('&')
+            .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+            .filter(|value| !value.is_empty())
+            .map(percent_decoded)
+    };
+    let code = event.at(&["responseStatus", "code"]).and_then(Value::as_i64).unwrap_or(200);
+    let reason = [["responseStatus", "reason"], ["responseObject", "reason"]]
+        .iter()
+        .map(|keys| event.string_at(keys))
+        .find(|reason| !reason.is_empty());
+    let operation = match &*event.string("verb") {
+        "delete" | "deletecollection" => Operation::Delete,
+        verb if verb == "create" || code == 201 => Operation::Create,
+        _ => Operation::Update,
+    };
+    let agent = event
+        .string("userAgent")
+        .split('/')
+        .next()
+        .filter(|agent| !agent.is_empty())
+        .map(|agent| (Cow::from(agent.to_owned()), ManagerSource::UserAgent));
+    // A DELETE and an eviction carry their options in the body.
+    let options = event
+        .get("requestObject")
+        .filter(|_| operation == Operation::Delete || target.string("subresource") == "eviction");
+    let options = options.map(|options| options.get("deleteOptions").unwrap_or(options));
+    let mut write = Write {
+        operation,
+        outcome: match (code, reason.as_deref()) {
+            (200..300, _) => Outcome::Succeeded,
+            (409, Some("AlreadyExists") | None) if operation == Operation::Create => Outcome::AlreadyExists,
+            (409, Some("Conflict") | None) if operation != Operation::Create => Outcome::Conflict,
+            _ => Outcome::Failed,
+        },
+        dry_run: parameter("dryRun").is_some()
+            || options.is_some_and(|options| options.items("dryRun").next().is_some()),
+        group: target.string("apiGroup"),
+        version: target.string("apiVersion"),
+        resource: target.string("resource"),
+        subresource: target.string("subresource"),
+        namespace: target.string("namespace"),
+        name: target.string("name"),
+        manager: parameter("fieldManager").map(|manager| (manager.into(), ManagerSource::Request)).or(agent),
+        ..Write::default()
+    };
+    write.set_user(event.get("impersonatedUser").or(event.get("user"))?);
+    Some(write)
+}
+
+fn percent_decoded(value: &str) -> String {
+    form_urlencoded::parse(value.as_bytes()).map(|(text, _)| text).collect()
+}
