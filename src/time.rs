@@ -67,12 +67,13 @@ impl Span {
         std::time::Duration::from_micros(self.0.max(0) as u64)
     }
 
-    /// Rounded to what a reader needs: `5ms`, `2.5s`, `3m16s`, `2h5m`.
+    /// Rounded to what a reader needs: `5ms`, `2.5s`, `3m15s`, `2h5m`.
     pub fn rounded(self) -> Self {
         let step = match self {
             span if span < Self::seconds(1) => 1000,
             span if span < Self::seconds(10) => 100_000,
-            span if span < Self::minutes(10) => Self::seconds(1).0,
+            span if span < Self::minutes(2) => Self::seconds(1).0,
+            span if span < Self::minutes(10) => Self::seconds(5).0,
             span if span < Self::hours(24) => Self::minutes(1).0,
             _ => Self::hours(1).0,
         };

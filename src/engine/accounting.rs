@@ -213,14 +213,13 @@ impl Engine {
         if self.settings.in_hindsight && rule.name == TOP_LEVEL && !count.clues.driven {
             self.peaks.note(visit, count, tally, limits);
         }
-        let has_cause = || {
-            tally.finding.is_some()
-                || self
-                    .book
-                    .has_driver(self.ancestors(count.owner).into_iter().chain(count.related.map(ObjectRef::key)))
-        };
+        // Passing down an owner's change is healthy, unless a loop keeps changing the owner.
+        let owners = || self.ancestors(count.owner).into_iter().chain(count.related.map(ObjectRef::key));
+        let is_excused =
+            count.clues.driven && (usage.is_over() || tally.finding.is_some()) && !self.book.has_driver(owners());
+        tally.finding.take_if(|_| is_excused);
         let mut decision = Decision::Allowed;
-        if usage.is_over() && (!count.clues.driven || has_cause()) {
+        if usage.is_over() && !is_excused {
             decision = self.decide(visit, count, tally, &scope.enforcement(count.pattern, rule));
         }
         if count.timing == Timing::Prelude && decision == Decision::Flagged {

@@ -10,19 +10,20 @@ use crate::{
     detect::event::Report,
     policy::Pattern,
     text::hash_of,
-    write::{Operation, Outcome},
+    write::{Operation, Outcome, Write},
 };
+
+pub(super) fn is_own(write: &Write<'_>) -> bool {
+    write.is_event()
+        && write.body().and_then(|body| Report::of(body.value)).is_some_and(|report| report.reporter == NAME)
+}
 
 impl Engine {
     pub(super) fn observe_event(&mut self, visit: &Visit<'_>) -> Verdict {
         let write = visit.write;
         let is_occurrence =
             write.operation != Operation::Delete && matches!(write.outcome, Outcome::Attempted | Outcome::Succeeded);
-        let report = write
-            .new
-            .as_ref()
-            .and_then(|new| Report::of(new.value))
-            .filter(|report| is_occurrence && report.reporter != NAME);
+        let report = write.new.as_ref().and_then(|new| Report::of(new.value)).filter(|_| is_occurrence);
         let Some(report) = report else { return Verdict::default() };
         let object = self.catalog.referenced(report.about, &report.about.string("namespace"));
 

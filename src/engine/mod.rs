@@ -162,7 +162,12 @@ impl Engine {
     pub fn observe(&mut self, Examined { write, diff }: Examined<'_>, policy: &Policy, now: Time) -> Verdict {
         // Bindings, tokens and access reviews are CREATEs that store no object of their own.
         let is_request_only = write.operation == Operation::Create && !matches!(&*write.subresource, "" | "eviction");
-        if write.dry_run || write.name.is_empty() || is_request_only || write.outcome == Outcome::Failed {
+        if write.dry_run
+            || write.name.is_empty()
+            || is_request_only
+            || write.outcome == Outcome::Failed
+            || events::is_own(write)
+        {
             return Verdict::default();
         }
         self.catalog.learn(write);

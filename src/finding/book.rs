@@ -89,10 +89,12 @@ impl Book {
 
     /// Whether a loop in the content of one of these objects is open.
     pub fn has_driver(&self, objects: impl IntoIterator<Item = u64>) -> bool {
-        objects
-            .into_iter()
-            .flat_map(|key| self.on(key))
-            .any(|(_, record)| record.is_open() && causes::level(record) == Level::Content && !record.clues.driven)
+        objects.into_iter().flat_map(|key| self.on(key)).any(|(_, record)| {
+            record.is_open()
+                && causes::level(record) == Level::Content
+                && !record.clues.driven
+                && !record.head.per_writer
+        })
     }
 
     /// A restored finding takes up its loop's writes at once, though budgets start afresh.

@@ -273,10 +273,15 @@ impl Detail {
             self.fields.len() - 1
         });
         let known = &mut self.fields[position].values;
-        for value in values {
+        let latest: Vec<_> = values.collect();
+        for value in &latest {
             if !known.contains(value) {
-                push_bounded(known, value.clone(), MAX_VALUES);
+                known.push((*value).clone());
             }
+        }
+        // A value that the loop keeps coming back to outlasts those that it passes through.
+        while known.len() > MAX_VALUES {
+            known.remove(known.iter().position(|value| !latest.contains(&value)).unwrap_or(0));
         }
     }
 }

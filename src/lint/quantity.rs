@@ -13,6 +13,15 @@ pub fn canonical(text: &str) -> Option<String> {
         Some(power) => NANO << (10 * power),
         None => 1000i128.pow(DECIMAL.iter().position(|known| *known == suffix)? as u32),
     };
+    // The server keeps the text of what it takes to be canonical already, such as `1.500` and `010`.
+    let digits = format!("{}{fraction}", whole.trim_start_matches('0'));
+    if binary.is_none()
+        && fraction.len() % 3 == 0
+        && !whole.trim_start_matches('0').is_empty()
+        && !digits.ends_with("000")
+    {
+        return Some(text.into());
+    }
     let scaled = format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(unit)?;
     let nanos = (scaled as u128).div_ceil(10u128.checked_pow(fraction.len() as u32)?) as i128;
     let reduced = |mut amount: i128, base: i128, suffixes: &[&str]| {

@@ -1,6 +1,7 @@
 //! Reads the YAML and JSON documents of files, folders and standard input.
 
 use std::{
+    borrow::Cow,
     collections::HashSet,
     fs::File,
     io::{self, Read},
@@ -10,7 +11,10 @@ use std::{
 use serde_saphyr::DuplicateKeyPolicy;
 
 use super::{Lint, manifest::is_manifest};
-use crate::yaml::{self, Node};
+use crate::{
+    json::Document,
+    yaml::{self, Node},
+};
 
 const MAX_FILE: u64 = 64 << 20;
 
@@ -101,7 +105,20 @@ pub fn parse(text: &str) -> Result<Vec<Node>, yaml::Mistake> {
         (budget.max_documents, budget.max_nodes, budget.max_events, budget.max_depth) =
             (1 << 20, 1 << 24, 1 << 25, 200);
     }
-    yaml::documents(text, options)
+    yaml::documents(&separated(text).map_or(Cow::from(text), Cow::from), options)
+}
+
+/// JSON objects one after another, with the `---` between them that YAML needs.
+fn separated(mut rest: &str) -> Option<String> {
+    let mut stream = String::new();
+    while !rest.trim().is_empty() {
+        let (_, length) = Document::parse_prefix(rest.as_bytes()).ok()?;
+        let (gap, value) = rest[..length].split_at(rest.len() - rest.trim_start().len());
+        let lines = gap.matches('\n').count().max(usize::from(!stream.is_empty()));
+        stream.extend(["\n".repeat(lines).as_str(), if stream.is_empty() { "" } else { "--- " }, value]);
+        rest = &rest[length..];
+    }
+    Some(stream)
 }
 
 /// A kustomize patch looks like a second manifest for its object, and is none.

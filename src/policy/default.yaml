@@ -63,7 +63,9 @@ safeFields:
   - "*.type"
   - "*.protocol"
   - "*.phase"
-  - "*.resources"
+  - "*.resources.limits"
+  - "*.resources.requests"
+  - rules[*].resources
   - "*.tolerations"
   - "*.failurePolicy"
   - "*.ip"
@@ -79,7 +81,6 @@ safeFields:
 rules:
   # Locks are renewed every few seconds and change hands. That is their job.
   - name: leader-election
-    match: {resources: [configmaps, endpoints]}
     ignoreFields:
       - metadata.annotations["control-plane.alpha.kubernetes.io/leader"]
   - name: leases
@@ -139,8 +140,12 @@ rules:
   # A heartbeat is a timestamp that is meant to move. Only a hot one is a loop.
   - name: heartbeats
     match:
-      fields: ["*eartbeat*", "*.renewTime", "*.lastProbeTime", "*.lastPollTime", 'metadata.annotations["*/leader"]', 'metadata.annotations["cluster-autoscaler.kubernetes.io/last-updated"]']
+      fields: ["*eartbeat*", "*.renewTime", 'metadata.annotations["*/leader"]', 'metadata.annotations["cluster-autoscaler.kubernetes.io/last-updated"]']
     budgets: {timestamp: 120/1m}
+  # So is the time of a probe, but nothing needs to report one every few seconds.
+  - name: probes
+    match: {fields: ["*.lastProbeTime", "*.lastPollTime"]}
+    budgets: {timestamp: [120/1m, {max: 80, per: 5m, coalesce: 1s}]}
 
   # Short-lived children are the purpose of these owners, and their Normal Events narrate each run.
   - name: batch-work

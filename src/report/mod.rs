@@ -68,9 +68,9 @@ impl Report {
         report
     }
 
-    pub fn of_replay(Replay { engine, summary }: Replay) -> Self {
+    pub fn of_replay(Replay { engine, summary, ended }: Replay) -> Self {
         let findings = engine.records().map(|record| record.finding()).collect();
-        let ranked = Self::new(findings, summary.to.unwrap_or_default());
+        let ranked = Self::new(findings, ended);
         Self { overview: Some(engine.overview()), summary: Some(summary), ..ranked }
     }
 

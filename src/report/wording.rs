@@ -95,7 +95,7 @@ pub fn write(finding: &Finding, evidence: &Evidence) -> String {
 
 pub fn replayed(summary: &Summary) -> String {
     let span = match summary.from.zip(summary.to) {
-        Some((from, to)) if summary.untimed < summary.entries => {
+        Some((from, to)) => {
             format!("{} to {} ({})", instant(from), instant(to), (to - from).rounded())
         }
         _ => "with no times".into(),

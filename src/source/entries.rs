@@ -159,6 +159,7 @@ impl Entries<'_> {
 
     fn recognise(&mut self, mut document: Document, summary: &mut Summary) -> Result<Option<Entry>, &'static str> {
         const MAX_WRAPPINGS: usize = 4;
+        let untimed = self.untimed;
         for _ in 0..MAX_WRAPPINGS {
             let root = document.root();
             let (time, is_write) = if document.too_deep() {
@@ -189,7 +190,7 @@ impl Entries<'_> {
             };
             self.recognised += 1;
             self.direction += self.latest.replace(time).map_or(0, |latest| (time - latest).0.signum());
-            summary.count_entry(time);
+            summary.count_entry(Some(time).filter(|_| self.untimed == untimed));
             let sequence = if self.direction < 0 { -(self.recognised as i64) } else { self.recognised as i64 };
             return Ok(is_write.then_some(Entry { time, sequence, document }));
         }

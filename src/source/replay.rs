@@ -20,6 +20,7 @@ const SWEEP_EVERY: Span = Span::seconds(10);
 pub struct Replay {
     pub engine: Engine,
     pub summary: Summary,
+    pub ended: Time,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -61,7 +62,8 @@ pub fn replay(inputs: &[Input], policy: &Policy, progress: &ProgressBar) -> Resu
         return Err(error);
     }
     let mut engine = player.engine.unwrap_or_else(|| new_engine(""));
-    engine.sweep(policy, summary.to.unwrap_or_default());
+    let ended = summary.to.unwrap_or(player.seen.0);
+    engine.sweep(policy, ended);
     summary.skipped += player.unexamined;
     summary.without_bodies = player.without_bodies;
     if player.unexamined > 0 {
@@ -69,7 +71,7 @@ pub fn replay(inputs: &[Input], policy: &Policy, progress: &ProgressBar) -> Resu
             .warnings
             .push(format!("{} reviews lack their resource, operation or objects, and were skipped", player.unexamined));
     }
-    Ok(Replay { engine, summary })
+    Ok(Replay { engine, summary, ended })
 }
 
 /// The first request's id is random and is never shown. As the key, it makes every replay of one input agree.
@@ -116,9 +118,9 @@ impl<'a> Player<'a> {
 }
 
 impl Summary {
-    pub(super) fn count_entry(&mut self, time: Time) {
+    pub(super) fn count_entry(&mut self, time: Option<Time>) {
         self.entries += 1;
-        self.from = Some(self.from.map_or(time, |from| from.min(time)));
-        self.to = self.to.max(Some(time));
+        self.from = self.from.into_iter().chain(time).min();
+        self.to = self.to.max(time);
     }
 }

@@ -1,0 +1,50 @@
+IMAGE ?= churnguard:$(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+CONTAINER_TOOL ?= $(shell command -v podman || echo docker)
+SCRIPTS = .ci/run certs/generate tests/fuzz/run tests/install-package
+
+.PHONY: build install demo explore test lint bench soak fuzz certs manifests image
+
+build:
+	cargo build --release --locked
+
+# The link makes it a kubectl plugin too.
+install:
+	cargo install --locked --path .
+	ln -sf churnguard "$${CARGO_INSTALL_ROOT:-$${CARGO_HOME:-$$HOME/.cargo}}/bin/kubectl-churnguard"
+
+demo:
+	cargo build --locked --bin churnguard --example demo
+	cargo run --locked --quiet --example demo -- $(DEMO_FLAGS)
+
+# The demo, staying up afterwards.
+explore:
+	$(MAKE) demo DEMO_FLAGS=--stay
+
+# Each live test runs a control plane of its own, so only a few run at once.
+test:
+	cargo test --locked -- --test-threads=3
+
+lint:
+	cargo fmt --check
+	cargo clippy --all-targets -- -D warnings
+	command -v shellcheck >/dev/null || tests/install-package shellcheck
+	shellcheck $(SCRIPTS)
+
+# PARTS picks some of: throughput latency memory size replay.
+bench: build
+	cargo run --release --locked --quiet --example bench -- $(PARTS)
+
+soak: build
+	cargo run --release --locked --quiet --example soak -- $(MINUTES)
+
+fuzz:
+	tests/fuzz/run
+
+certs:
+	certs/generate
+
+manifests:
+	UPDATE_MANIFESTS=1 cargo test --locked --test offline install_yaml
+
+image:
+	$(CONTAINER_TOOL) build $(IMAGE_FLAGS) --tag $(IMAGE) .

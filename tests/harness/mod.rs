@@ -1,0 +1,139 @@
+//! What the tests, the demo and the benchmarks share. All of it stays on loopback.
+#![allow(dead_code, reason = "each program uses its own part")]
+
+pub mod balancer;
+pub mod browser;
+pub mod cluster;
+pub mod http;
+pub mod kubelet;
+pub mod objects;
+pub mod pki;
+pub mod process;
+pub mod sim;
+pub mod tools;
+pub mod webhook;
+
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+/// Only a bound on waiting. No test passes or fails by how fast it is.
+const PATIENCE: Duration = Duration::from_secs(75);
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The built binary: beside the `deps` or `examples` folder that the running program is in.
+pub fn binary() -> PathBuf {
+    option_env!("CARGO_BIN_EXE_churnguard")
+        .map_or_else(|| std::env::current_exe().unwrap().parent().unwrap().with_file_name("churnguard"), PathBuf::from)
+}
+
+/// The binary, with nothing in its environment that could lead it to someone's cluster.
+pub fn churnguard() -> Command {
+    let mut command = Command::new(binary());
+    command.env_clear().current_dir(project("")).stdin(Stdio::null());
+    command
+}
+
+pub struct Run {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn run(command: &mut Command) -> Run {
+    let Output { status, stdout, stderr } =
+        command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    Run {
+        code: status.code().unwrap_or(-1),
+        stdout: String::from_utf8_lossy(&stdout).into(),
+        stderr: String::from_utf8_lossy(&stderr).into(),
+    }
+}
+
+impl Run {
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.code, 0, "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> serde_json::Value {
+        serde_json::from_str(&self.success()).unwrap()
+    }
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
+    wait_for(what, || check().then_some(()));
+}
+
+/// Repeats a step on a thread of its own until stopped or dropped, and for an hour at most.
+pub struct Repeater<T> {
+    is_stopped: Arc<AtomicBool>,
+    thread: Option<thread::JoinHandle<Vec<T>>>,
+}
+
+impl<T: Send + 'static> Repeater<T> {
+    pub fn every(milliseconds: u64, mut step: impl FnMut(usize) -> T + Send + 'static) -> Self {
+        let (is_stopped, started) = (Arc::new(AtomicBool::new(false)), Instant::now());
+        let flag = is_stopped.clone();
+        let thread = thread::spawn(move || {
+            let mut results = Vec::new();
+            while !flag.load(Relaxed) && started.elapsed() < Duration::from_secs(3600) {
+                results.push(step(results.len()));
+                thread::park_timeout(Duration::from_millis(milliseconds));
+            }
+            results
+        });
+        Self { is_stopped, thread: Some(thread) }
+    }
+
+    /// What each step gave.
+    pub fn stop(mut self) -> Vec<T> {
+        self.join().expect("the repeated step does not panic")
+    }
+}
+
+impl<T> Repeater<T> {
+    fn join(&mut self) -> Option<Vec<T>> {
+        self.is_stopped.store(true, Relaxed);
+        self.thread.take().inspect(|thread| thread.thread().unpark())?.join().ok()
+    }
+}
+
+impl<T> Drop for Repeater<T> {
+    fn drop(&mut self) {
+        self.join();
+    }
+}
+
+#[macro_export]
+macro_rules! assert_contains {
+    ($text:expr, $($part:expr),+ $(,)?) => {{
+        let text = $text.to_string();
+        $(assert!(text.contains(&*$part), "{:?} is missing from:\n{text}", $part);)+
+    }};
+}

@@ -1,0 +1,96 @@
+//! Loops that run through the real controllers, and those that only a watch can see.
+
+use serde_json::{Value, json};
+
+use crate::{
+    assert_contains,
+    harness::{
+        Repeater,
+        cluster::Cluster,
+        kubelet,
+        objects::{WORKLOAD_CONTROLLERS, object, path, workload},
+        wait_for, wait_until,
+        webhook::Webhook,
+    },
+};
+
+#[test]
+fn a_fight_over_a_daemonset_s_template_is_one_cause() {
+    let mut cluster = Cluster::start();
+    cluster.start_controllers(WORKLOAD_CONTROLLERS);
+    // The default's patience would take minutes.
+    let (webhook, _kubelet) =
+        (Webhook::registered(&cluster, "budgets: {turnover: 4/1h, fight: 4/1h}", &[]), kubelet::start(&cluster));
+    let writers = ["config-operator", "image-builder"].map(|name| cluster.operator(name));
+    let _fight = Repeater::every(1000, move |turn| {
+        writers[turn % 2].apply(&workload("DaemonSet", "agent", &format!("agent:{}", turn % 2), None))
+    });
+    let turnover = webhook.finding("turnover", "agent");
+    let causes: Vec<_> = webhook.findings().into_iter().filter(|finding| finding["causedBy"].is_null()).collect();
+    assert_eq!(causes.iter().map(|cause| &cause["id"]).collect::<Vec<_>>(), [&turnover["causedBy"]]);
+    assert_eq!(
+        causes[0]["fields"],
+        json!([{"path": "spec.template.spec.containers[name=main].image", "values": ["agent:1", "agent:0"]}])
+    );
+    assert!(causes[0]["cost"]["podsReplaced"].as_u64() > Some(0));
+}
+
+#[test]
+fn a_fight_over_a_webhook_configuration_is_seen_through_the_watch() {
+    let cluster = Cluster::start();
+    let webhook = Webhook::registered(&cluster, "mode: enforce\naction: reject", &[]);
+    let configuration = |bundle: &str| {
+        let entry = json!({"name": "inject.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": {"url": "https://127.0.0.1:1/", "caBundle": bundle}});
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": "injector"}, "webhooks": [entry]})
+    };
+    let finding = wait_for("the fight", || {
+        cluster.operator("gitops").apply(&configuration("Cg==")).ok();
+        cluster.operator("ca-injector").apply(&configuration("Q0E=")).ok();
+        webhook.findings().pop()
+    });
+    assert_eq!(
+        (&finding["pattern"], &finding["fields"][0]["path"]),
+        (&json!("fight"), &json!("webhooks[name=inject.example.com].clientConfig.caBundle"))
+    );
+    assert_contains!(finding["hint"], "gitops", "ca-injector", "Remove caBundle");
+}
+
+#[test]
+fn a_repeating_event_is_found_but_expiry_and_reconnects_raise_nothing() {
+    let mut cluster = Cluster::with_flags(&["--event-ttl=2s", "--lease-reuse-duration-seconds=1"]);
+    let event = |name: &str, reason: &str, count: u32| {
+        let about = json!({"apiVersion": "v1", "kind": "Pod", "namespace": "shop", "name": "web"});
+        object(
+            "v1",
+            "Event",
+            name,
+            json!({"involvedObject": about, "type": "Warning", "reason": reason, "message": "it failed", "count": count, "source": {"component": "kubelet"}}),
+        )
+    };
+    let webhook = Webhook::registered(&cluster, "budgets: {event: 5/1h}", &[]);
+    let seen = || webhook.metric("churnguard_writes_total{pattern=\"event\"");
+    let mut serial = 0..;
+    let mut wait_for_watch = |cluster: &Cluster| {
+        let before = seen();
+        wait_until("the watch", || {
+            let name = format!("probe-{}", serial.next().unwrap());
+            cluster.admin.apply(&event(&name, &name, 1)).ok();
+            seen() > before
+        });
+    };
+    wait_for_watch(&cluster);
+    // Exactly the budget. One more occurrence, from an expiry or a relist, would open a finding.
+    (0..5).for_each(|number| _ = cluster.admin.apply(&event(&format!("once-{number}"), "Unhealthy", 40)).ok());
+    wait_until("the Events to expire", || cluster.admin.list("/api/v1/namespaces/shop/events").is_empty());
+    cluster.restart_api_server();
+    wait_for_watch(&cluster);
+    assert_eq!(webhook.findings(), [] as [Value; 0]);
+
+    let repeating = path(&cluster.admin.apply(&event("repeating", "BackOff", 1)).ok());
+    cluster.admin.patch(&repeating, &json!({"count": 188})).ok();
+    let finding = webhook.finding("event", "web");
+    assert_eq!(
+        json!([finding["reason"], finding["message"], finding["count"], finding["writers"][0]["manager"]]),
+        json!(["BackOff", "it failed", 188, "kubelet"])
+    );
+}

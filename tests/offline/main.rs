@@ -1,0 +1,35 @@
+//! The commands that need no cluster, and the shipped files.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod formats;
+mod healthy;
+mod lint;
+mod loops;
+mod policy;
+mod recorded;
+mod shipped;
+mod tools;
+
+use std::{io::Read, path::Path};
+
+use harness::{churnguard, process::file, project, run, sim::Sim};
+use serde_json::Value;
+
+fn replay(path: &Path) -> Value {
+    run(churnguard().args(["replay", "-o", "json"]).arg(path)).json()
+}
+
+fn findings_of(sim: &Sim) -> Vec<Value> {
+    replay(&file("reviews.jsonl", harness::sim::lines(&sim.reviews)))["findings"].as_array().unwrap().clone()
+}
+
+/// The text of a recorded case.
+fn recording(name: &str) -> String {
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(std::fs::File::open(project(&format!("tests/fixtures/cases/{name}.gz"))).unwrap())
+        .read_to_string(&mut text)
+        .unwrap();
+    text
+}

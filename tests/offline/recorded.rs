@@ -1,0 +1,137 @@
+//! The cases that were recorded against a real control plane, as reviews and as audit logs.
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{
+    assert_contains,
+    harness::{churnguard, project, run},
+    recording, replay,
+};
+
+fn check_all(suffix: &str) {
+    let expected: serde_json::Map<String, Value> =
+        serde_json::from_slice(&std::fs::read(project("tests/fixtures/cases/expected.json")).unwrap()).unwrap();
+    assert_eq!(expected.len(), 27);
+    for (case, wanted) in expected {
+        let report = replay(&project(&format!("tests/fixtures/cases/{case}.{suffix}.gz")));
+        let listed = |key: &str| wanted[key].as_array().into_iter().flatten().map(|item| item.as_str().unwrap());
+        assert!(listed("secret").all(|secret| !report.to_string().contains(secret)), "{case} shows a Secret");
+        let findings = report["findings"].as_array().unwrap();
+        if wanted["pattern"].is_null() {
+            assert_eq!(findings, &[] as &[Value], "{case}");
+            continue;
+        }
+        let causes: Vec<_> = findings
+            .iter()
+            .filter(|finding| finding["causedBy"].is_null() && !listed("also").any(|also| finding["pattern"] == also))
+            .collect();
+        let [cause] = causes[..] else { panic!("{case} has the causes {causes:#?}") };
+        assert_eq!(
+            (&cause["pattern"], cause["objectCount"].as_u64()),
+            (&wanted["pattern"], wanted["objects"].as_u64().or(Some(1))),
+            "{case}"
+        );
+        assert_contains!(
+            format!("{}/{}", cause["object"]["resource"], cause["object"]["name"]).replace('"', ""),
+            wanted["object"].as_str().unwrap()
+        );
+        listed("writers")
+            .chain(listed("pods"))
+            .for_each(|name| assert_contains!(cause["writers"], format!("{name}\"")));
+        assert_contains!(cause["fields"], wanted["field"].as_str().unwrap_or_default());
+        let [start, opened] = [&report["summary"]["from"], &cause["openedAt"]]
+            .map(|time| time.as_str().unwrap().parse::<Timestamp>().unwrap().as_second());
+        assert!(opened - start <= wanted["within"].as_i64().unwrap(), "{case} opened after {} s", opened - start);
+    }
+}
+
+#[test]
+fn every_recorded_case_is_named_or_silent() {
+    check_all("reviews.jsonl");
+}
+
+#[test]
+fn audit_logs_of_the_same_runs_agree() {
+    check_all("audit.log");
+}
+
+#[test]
+fn reactions_point_to_the_loop_that_drives_them() {
+    let report = replay(&project("tests/fixtures/cases/hpa-versus-gitops.reviews.jsonl.gz"));
+    let [fight, consequences @ ..] = &report["findings"].as_array().unwrap()[..] else { panic!("no findings") };
+    assert_eq!(
+        consequences
+            .iter()
+            .map(|finding| (finding["pattern"].as_str().unwrap(), &finding["causedBy"]))
+            .collect::<Vec<_>>(),
+        [("flap", &fight["id"]), ("turnover", &fight["id"])]
+    );
+    assert_eq!(
+        (&fight["count"], &fight["cost"]["storedWrites"], &fight["cost"]["podsReplaced"]),
+        (&20.into(), &21.into(), &20.into())
+    );
+    assert_eq!(fight["hint"], "An autoscaler manages this field. Remove spec.replicas from what gitops applies.");
+}
+
+#[test]
+fn hints_are_as_specific_as_the_evidence() {
+    for (case, hint) in [
+        ("pods-deleted-every-5m", "logs-addon also matches"),
+        ("twin-operators", "Two installs"),
+        ("env-reorder", "sort the list"),
+        ("overlapping-manifests", "two manifests"),
+    ] {
+        assert_contains!(
+            replay(&project(&format!("tests/fixtures/cases/{case}.reviews.jsonl.gz")))["findings"][0]["hint"],
+            hint
+        );
+    }
+}
+
+#[test]
+fn the_evidence_is_a_patch_that_turns_the_old_object_into_the_new() {
+    let evidence =
+        replay(&project("tests/fixtures/cases/daemonset-template-fight.reviews.jsonl.gz"))["findings"][0]["evidence"]
+            [5]
+        .take();
+    let reviews = recording("daemonset-template-fight.reviews.jsonl");
+    let review: Value = serde_json::from_str(
+        reviews.lines().find(|line| line.contains(evidence["time"].as_str().unwrap().trim_end_matches('Z'))).unwrap(),
+    )
+    .unwrap();
+    let mut patched = review["request"]["oldObject"].clone();
+    json_patch::patch(&mut patched, &serde_json::from_value::<json_patch::Patch>(evidence["patch"].clone()).unwrap())
+        .unwrap();
+    assert_ne!(patched, review["request"]["oldObject"]);
+    assert_eq!(patched["spec"], review["request"]["object"]["spec"]);
+}
+
+#[test]
+fn the_table_and_junit_read_as_before() {
+    let cases = ["hpa-versus-gitops", "strip-and-restore", "slow-noop", "hpa-without-metrics"]
+        .map(|case| format!("tests/fixtures/cases/{case}.reviews.jsonl.gz"));
+    let policy = crate::file(
+        "policy.yaml",
+        crate::harness::objects::policy("rules: [{name: replicas, match: {fields: [spec.replicas]}, action: reject}]"),
+    );
+    let table = run(churnguard().arg("replay").args(&cases).arg("--policy").arg(&policy)).success();
+    let gate =
+        run(churnguard().args(["replay", "--fail-on-findings", "-o", "junit", &cases[0]]).arg("--policy").arg(&policy));
+    assert_eq!(gate.code, 1);
+    assert!(table.lines().all(|line| line.chars().count() <= 100));
+    insta::assert_snapshot!("table", table);
+    // A case's text is the output of `explain`.
+    insta::assert_snapshot!("junit", gate.stdout);
+    assert_contains!(
+        run(churnguard().args([
+            "replay",
+            "--fail-on-findings",
+            "-o",
+            "junit",
+            "tests/fixtures/cases/cronjob.audit.log.gz"
+        ]))
+        .success(),
+        r#"tests="1" failures="0""#
+    );
+}

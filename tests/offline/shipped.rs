@@ -1,0 +1,125 @@
+//! The chart, the rendered manifests, the alerts and the stored formats.
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::{
+    assert_contains,
+    harness::{
+        Run, churnguard,
+        process::file,
+        project, run,
+        tools::{system_tool, tool},
+    },
+};
+
+fn render(values: Value) -> Run {
+    let mut helm = Command::new(tool("helm"));
+    run(helm
+        .env_clear()
+        .current_dir(project(""))
+        .args(["template", "churnguard", "manifests/chart", "--namespace=churnguard", "--values"])
+        .arg(file("values.yaml", values.to_string())))
+}
+
+/// Sorted, since versions of Helm differ in order and spacing.
+fn objects(text: &str) -> Vec<Value> {
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(text).unwrap();
+    objects.retain(Value::is_object);
+    objects.sort_by_key(|object| format!("{} {}", object["kind"], object["metadata"]["name"]));
+    objects
+}
+
+/// Run with UPDATE_MANIFESTS set, as `make manifests` does, it renders the file anew.
+#[test]
+fn install_yaml_is_what_the_chart_renders() {
+    let (rendered, path) = (render(json!({"createNamespace": true})).success(), project("manifests/install.yaml"));
+    if std::env::var_os("UPDATE_MANIFESTS").is_some() {
+        fs::write(&path, format!("# Rendered from the chart by `make manifests`. Do not edit.\n{rendered}")).unwrap();
+    }
+    assert!(objects(&rendered) == objects(&fs::read_to_string(path).unwrap()), "run `make manifests`");
+}
+
+#[test]
+fn enforce_mode_needs_a_guard_or_an_acknowledgement() {
+    let enforcing =
+        |values: Value| render(crate::harness::objects::with(values, json!({"policy": {"mode": "Enforce"}})));
+    assert_contains!(enforcing(json!({})).stderr, "forge reviews");
+    for guard in [
+        json!({"clientCA": "PEM"}),
+        json!({"acceptForgedReviews": true}),
+        json!({"networkPolicy": {"enabled": true, "apiServerCIDRs": ["192.0.2.0/28"]}}),
+    ] {
+        assert_contains!(enforcing(guard).success(), "mode: Enforce");
+    }
+    assert_contains!(render(json!({"webhook": {"timeoutSeconds": 10}})).stderr, "timeoutSeconds");
+}
+
+#[test]
+fn watched_objects_may_be_patched_only_when_asked_for_and_secrets_never() {
+    let patchable = |values: Value| {
+        let role = objects(&render(values).success())
+            .into_iter()
+            .find(|object| object["kind"] == "ClusterRole" && object["metadata"]["name"] == "churnguard")
+            .unwrap();
+        role["rules"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|rule| rule["verbs"].to_string().contains("patch"))
+            .map(|rule| rule["resources"].to_string())
+            .collect::<String>()
+    };
+    assert_eq!(patchable(json!({})), r#"["churnfindings"]["validatingwebhookconfigurations"]"#);
+    let asked = patchable(
+        json!({"policy": {"rules": [{"annotateObjects": true}]}, "webhook": {"secrets": true, "preset": "everything"}}),
+    );
+    assert!(asked.contains("deployments") && !asked.contains("secrets") && !asked.contains("roles"), "{asked}");
+}
+
+#[test]
+fn every_value_has_a_comment() {
+    let values = fs::read_to_string(project("manifests/chart/values.yaml")).unwrap();
+    let lines: Vec<_> = values.lines().map(str::trim).collect();
+    let bare: Vec<_> = lines
+        .windows(2)
+        .filter(|pair| !pair[1].is_empty() && !pair[1].starts_with('#') && !pair[0].starts_with('#'))
+        .collect();
+    assert_eq!(bare, [] as [&[&str]; 0]);
+}
+
+#[test]
+fn the_project_s_own_manifests_and_policies_pass() {
+    assert_contains!(run(churnguard().args(["lint", "manifests", "certs"])).success(), "0 errors, 0 warnings");
+    let rendered =
+        render(json!({"certificates": {"source": "certManager"}, "serviceMonitor": {"enabled": true}})).success();
+    assert_contains!(
+        run(churnguard().arg("lint").arg(file("rendered.yaml", rendered))).success(),
+        "0 errors, 0 warnings"
+    );
+    for example in fs::read_dir(project("manifests/policies")).unwrap() {
+        assert_contains!(
+            run(churnguard().args(["policy", "check"]).arg(example.unwrap().path())).success(),
+            "0 warnings"
+        );
+    }
+}
+
+#[test]
+fn the_alerts_fire_when_they_should() {
+    assert_contains!(
+        run(Command::new(system_tool(&["promtool"], "prometheus"))
+            .args(["test", "rules"])
+            .arg(project("tests/fixtures/alerts-test.yaml")))
+        .success(),
+        "SUCCESS"
+    );
+}
+
+#[test]
+fn completions_are_printed_for_each_shell() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert_contains!(run(churnguard().args(["completions", shell])).success(), "findings", "all-namespaces");
+    }
+}

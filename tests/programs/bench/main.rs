@@ -1,0 +1,67 @@
+//! `make bench`. Servers run on core 0 and their load on core 1. Arguments pick parts; with none, all run.
+
+#[path = "../../harness/mod.rs"]
+mod harness;
+
+mod client;
+mod growth;
+mod load;
+mod replay;
+mod rivals;
+mod speed;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const PARTS: [(&str, fn()); 5] = [
+    ("throughput", speed::throughput),
+    ("latency", speed::latency),
+    ("memory", growth::memory),
+    ("size", growth::size),
+    ("replay", replay::run),
+];
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let [mode, kind, port, certificate, key] = &arguments[..]
+        && mode == "rival"
+    {
+        return rivals::serve(kind == "plain", port, certificate, key);
+    }
+    assert!(
+        arguments.iter().all(|argument| PARTS.iter().any(|(name, _)| name == argument)),
+        "the parts are {:?}",
+        PARTS.map(|(name, _)| name)
+    );
+    for (name, part) in
+        PARTS.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|argument| argument == name))
+    {
+        println!("\n== {name}");
+        part();
+    }
+}
+
+/// The same command, on one core.
+fn pinned(core: u32, command: &std::process::Command) -> std::process::Command {
+    let mut pinned = std::process::Command::new(harness::tools::system_tool(&["taskset"], "util-linux"));
+    pinned
+        .args(["-c", &core.to_string()])
+        .arg(command.get_program())
+        .args(command.get_args())
+        .env_remove("KUBERNETES_SERVICE_HOST");
+    pinned
+}
+
+/// Runs `work` on a thread that stays on core 1.
+fn on_load_core<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let pin_and_work = || {
+        // SAFETY: an all-zero `cpu_set_t` is the empty set, and the call reads only that set.
+        unsafe {
+            let mut cores: libc::cpu_set_t = std::mem::zeroed();
+            libc::CPU_SET(1, &mut cores);
+            assert_eq!(libc::sched_setaffinity(0, size_of_val(&cores), &cores), 0, "the benchmark needs two cores");
+        }
+        work()
+    };
+    std::thread::scope(|scope| scope.spawn(pin_and_work).join().unwrap())
+}

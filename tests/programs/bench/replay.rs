@@ -1,0 +1,56 @@
+//! `replay` on large audit logs in time order.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::jiff::{ToSpan, civil::date};
+
+use crate::{
+    harness::{
+        churnguard,
+        process::{Process, scratch},
+    },
+    load, pinned,
+};
+
+pub fn run() {
+    let cases =
+        ["rollouts", "cronjob", "autoscaling", "daemonset-template-fight", "hpa-versus-gitops", "leader-annotation"];
+    let renamed = |(number, case): (usize, &&str)| {
+        load::recorded(&format!("{case}.audit.log"))
+            .into_iter()
+            .map(move |line| line.replace(load::SLOT, &format!("{}{number}", load::SLOT)))
+    };
+    let mut lines: Vec<_> = cases.iter().enumerate().flat_map(renamed).collect();
+    lines.sort_by_cached_key(|line| line.split("\"stageTimestamp\"").nth(1).unwrap()[..30].to_owned());
+    let day = lines.join("\n") + "\n";
+
+    let measure = |bytes: usize| {
+        let (path, days) = (scratch("audit.log"), bytes.div_ceil(day.len()));
+        let mut file = BufWriter::new(File::create(&path).unwrap());
+        for number in 0..days {
+            let text = day
+                .replace("2026-12-25", &(date(2027, 1, 1) + (number as i64).days()).to_string())
+                .replace(load::SLOT, &format!("load-{number:08}"));
+            file.write_all(text.as_bytes()).unwrap();
+        }
+        file.into_inner().unwrap().sync_all().unwrap();
+        let (started, mut peak) = (Instant::now(), 0f64);
+        let mut replay = Process::start(&mut pinned(0, churnguard().arg("replay").arg(&path)));
+        // Until it is reaped, an ended process has a status file without memory lines.
+        while let memory @ 0.001.. = replay.memory("VmHWM") {
+            peak = memory;
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let (seconds, megabytes) = (started.elapsed().as_secs_f64(), (days * day.len()) as f64 / 1e6);
+        assert!(replay.end(0).success() && replay.log().contains("fight-api"));
+        std::fs::remove_file(path).unwrap();
+        println!("{megabytes:5.0} MB in {seconds:5.2} s: {:.0} MB/s, peak {peak:.0} MiB", megabytes / seconds);
+        (megabytes, seconds)
+    };
+    let (small, large) = (measure(100_000_000), measure(1_000_000_000));
+    println!("×{:.1} the input took ×{:.1} the time", large.0 / small.0, large.1 / small.1);
+}

@@ -1,0 +1,128 @@
+//! `make demo`: two loops and a healthy writer on a real control plane, first audited and then throttled.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+use std::{
+    process::Command,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    time::Duration,
+};
+
+use harness::{
+    Repeater,
+    cluster::Cluster,
+    kubelet,
+    objects::{FINDINGS, WORKLOAD_CONTROLLERS, autoscaler, configmap, workload},
+    project, run, wait_until,
+    webhook::Webhook,
+};
+
+const ENFORCE: &str = "\
+mode: enforce
+rules:
+  - name: demo
+    match: {namespaces: [shop]}
+    action: reject
+    refuse: [fight, noop]
+    winner: {users: ['system:serviceaccount:kube-system:horizontal-pod-autoscaler']}";
+
+/// Each gives the status codes of its writes.
+fn start_writers(cluster: &Cluster) -> [(&'static str, Repeater<u16>); 3] {
+    static OFFSET: AtomicU32 = AtomicU32::new(0);
+    let [gitops, looper, healthy] = ["gitops", "cache-operator", "checkpointer"].map(|name| cluster.operator(name));
+    [
+        (
+            "gitops",
+            Repeater::every(1200, move |_| {
+                gitops.apply(&workload("Deployment", "api", "example.com/api:1", Some(1))).code
+            }),
+        ),
+        ("cache-operator", Repeater::every(150, move |_| looper.apply(&configmap("cache-settings", "unchanged")).code)),
+        (
+            "checkpointer",
+            Repeater::every(1500, move |_| healthy.apply(&configmap("checkpoint", OFFSET.fetch_add(1, Relaxed))).code),
+        ),
+    ]
+}
+
+fn step(title: &str) {
+    println!("\n=== {title}\n");
+}
+
+fn main() {
+    let churnguard = |cluster: &Cluster, arguments: &[&str]| {
+        let mut command = Command::new(harness::binary());
+        command.args(arguments).env("KUBECONFIG", &cluster.kubeconfig);
+        command
+    };
+    let show = |cluster: &Cluster, arguments: &[&str]| {
+        println!("$ churnguard {}", arguments.join(" "));
+        assert!(churnguard(cluster, arguments).status().unwrap().success());
+        println!();
+    };
+
+    step("Starting etcd, kube-apiserver, kube-controller-manager and churnguard on loopback");
+    let mut cluster = Cluster::start();
+    cluster.start_controllers(WORKLOAD_CONTROLLERS);
+    cluster.install_crd();
+    let (webhook, _kubelet) =
+        (Webhook::registered(&cluster, "mode: audit", &["--leader-elect"]), kubelet::start(&cluster));
+    cluster.admin.apply(&autoscaler("api", 3)).ok();
+    println!("gitops          applies replicas: 1, against the real autoscaler's minimum of 3");
+    println!("cache-operator  applies an unchanged ConfigMap in a loop");
+    println!("checkpointer    is healthy: each of its writes is a real change");
+
+    let writers = start_writers(&cluster);
+    let fight = webhook.finding("fight", "api");
+    webhook.finding("noop", "cache-settings");
+    let is_stored = |wanted: &dyn Fn(&serde_json::Value) -> bool| {
+        cluster
+            .admin
+            .list(FINDINGS)
+            .iter()
+            .map(|stored| &stored["status"]["finding"])
+            .filter(|finding| finding["causedBy"].is_null() && wanted(finding))
+            .count()
+            == 2
+    };
+    wait_until("both findings to be stored", || is_stored(&|_| true));
+    step("Audit mode, default policy: both loops are named, and nothing is refused");
+    show(&cluster, &["findings", "-n", "shop"]);
+    show(&cluster, &["explain", fight["id"].as_str().unwrap()]);
+    assert!(writers.into_iter().all(|(_, writer)| !writer.stop().contains(&429)));
+
+    step("Switching the ConfigMap to enforce");
+    println!("{ENFORCE}\n");
+    webhook.set_policy(&cluster, ENFORCE);
+    let writers = start_writers(&cluster);
+    wait_until("both loops to be throttled", || is_stored(&|finding| finding["rejected"].as_u64() > Some(0)));
+    std::thread::sleep(Duration::from_secs(5));
+    for (name, writer) in writers {
+        let codes = writer.stop();
+        let refused = codes.iter().filter(|code| **code == 429).count();
+        println!("{name:<15} {:>3} writes, {refused:>3} refused with 429", codes.len());
+        assert_eq!(refused == 0, name == "checkpointer");
+    }
+    println!();
+    show(&cluster, &["findings", "-n", "shop"]);
+
+    let page = project("target/demo.html");
+    std::fs::create_dir_all(project("target"))
+        .and_then(|()| {
+            std::fs::write(&page, run(&mut churnguard(&cluster, &["findings", "-A", "-o", "html"])).success())
+        })
+        .unwrap();
+    println!("The page is saved as {}", page.display());
+    if std::env::args().any(|argument| argument == "--stay") {
+        step("Staying up for an hour, or until Ctrl-C");
+        println!(
+            "The live page: {}\nexport KUBECONFIG={}\nkubectl is {}",
+            webhook.ui,
+            cluster.kubeconfig.display(),
+            harness::tools::tool("kubectl").display()
+        );
+        let _writers = start_writers(&cluster);
+        std::thread::sleep(Duration::from_secs(3600));
+    }
+}
