@@ -54,6 +54,15 @@ impl Window {
         self.counters.iter_mut().find(|counter| counter.limit == limit).map(|counter| counter.usage(now).used)
     }
 
+    /// Every limit's usage, with a write at `now` unless that is charged already.
+    pub fn usages(&mut self, now: Time, is_charged: bool) -> Vec<Usage> {
+        let usage = |counter: &mut Counter| Usage {
+            used: counter.usage(now).used - u32::from(is_charged && counter.counts(now)),
+            limit: counter.limit,
+        };
+        self.counters.iter_mut().map(usage).collect()
+    }
+
     pub fn charge(&mut self, at: Time) {
         self.counters.iter_mut().for_each(|counter| counter.charge(at, 1));
     }

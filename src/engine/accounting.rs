@@ -320,9 +320,11 @@ impl Engine {
     ) -> Option<(Flag, &'a str)> {
         let Reading { count, scope, usage, .. } = reading;
         let now = visit.now;
+        let is_charged = count.timing == Timing::Certain && reading.decision != Decision::Rejected;
         let Some(number) = tally.finding else {
             if usage.room() < EVIDENCE_LEAD && !count.clues.driven && self.may_sample(now) {
-                tally.trail.illustrate(visit.writer, self.sample(visit, reading, reading.decision), Some(usage.used));
+                let usages = tally.window.usages(now, is_charged);
+                tally.trail.illustrate(visit.writer, self.sample(visit, reading, reading.decision), Some(usages));
             }
             return None;
         };
@@ -335,11 +337,8 @@ impl Engine {
 
         let record = self.book.get_open(number)?;
         if let Some(sample) = sample {
-            let used = tally
-                .window
-                .used(record.head.budget, now)
-                .map_or(usage.used, |used| if record.head.budget == usage.limit { usage.used } else { used });
-            record.trail.illustrate(visit.writer, sample, (is_busiest || reading.key.per_writer).then_some(used));
+            let usages = (is_busiest || reading.key.per_writer).then(|| tally.window.usages(now, is_charged));
+            record.trail.illustrate(visit.writer, sample, usages);
         }
         if reading.decision > Decision::Allowed {
             record.last_over = now;

@@ -5,7 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
-use crate::{finding::Decision, policy::Pattern, text::hash_of, time::Time, write::Writer};
+use crate::{
+    finding::Decision,
+    policy::Pattern,
+    text::hash_of,
+    time::Time,
+    write::{UNKNOWN_USER, Writer},
+};
 
 const TRACKED_WRITERS: usize = 64;
 const SHOWN_WRITERS: usize = 10;
@@ -57,7 +63,8 @@ impl Counter {
         self.totals.last_write = Some(now);
 
         // The space-saving algorithm: a newcomer takes over the lowest rank, so a busy writer always works its way up.
-        let (user, totals) = (hash_of([writer.user.as_str()]), &mut self.totals.top_writers);
+        let name = if writer.user == UNKNOWN_USER { writer.name() } else { &writer.user };
+        let (user, totals) = (hash_of([name]), &mut self.totals.top_writers);
         let position = self.ranks.iter().position(|(known, _)| *known == user).unwrap_or_else(|| {
             if self.ranks.len() < TRACKED_WRITERS {
                 self.ranks.push((0, 0));
@@ -65,7 +72,7 @@ impl Counter {
             }
             let lowest = (0..self.ranks.len()).min_by_key(|position| self.ranks[*position].1).unwrap_or(0);
             self.ranks[lowest].0 = user;
-            totals[lowest] = WriterTotal { user: writer.user.to_string(), writes: 0, wasted: 0 };
+            totals[lowest] = WriterTotal { user: name.to_owned(), writes: 0, wasted: 0 };
             lowest
         });
         self.ranks[position].1 += 1;

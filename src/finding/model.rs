@@ -120,8 +120,8 @@ pub struct Mark {
     pub writer: usize,
     pub value: String,
     pub decision: Decision,
-    /// How much of the budget was spent with this write.
-    pub used: u32,
+    /// How much of the budget was spent with this write. Null for one under an earlier policy.
+    pub used: Option<u32>,
     /// Refused retries share one mark.
     pub repeats: u32,
 }

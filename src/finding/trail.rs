@@ -8,7 +8,7 @@ use super::{
     Cost, Decision, Evidence, Finding, FindingWriter, Mark, Sample,
     model::{Field, shown},
 };
-use crate::{text::shortened, time::Time, write::Writer};
+use crate::{detect::window::Usage, text::shortened, time::Time, write::Writer};
 
 const MAX_WRITERS: usize = 8;
 const MAX_FIELDS: usize = 6;
@@ -35,7 +35,8 @@ struct Detail {
     visibility: u64,
     fields: Vec<Field>,
     evidence: Vec<Evidence>,
-    timeline: Vec<(Arc<Writer>, Mark)>,
+    /// Which limit will be exceeded is not known at first, so each mark has them all.
+    timeline: Vec<(Arc<Writer>, Mark, Vec<Usage>)>,
     /// For a writer's budget, which spans objects.
     objects: HashMap<u64, u64>,
 }
@@ -73,7 +74,7 @@ impl Trail {
         reduce(&mut self.cost.stored_bytes, entry.stored_bytes.unwrap_or(0));
         if let Some(detail) = &mut self.detail {
             detail.evidence.retain(|evidence| evidence.time != entry.at);
-            detail.timeline.retain(|(_, mark)| mark.time != entry.at);
+            detail.timeline.retain(|(_, mark, _)| mark.time != entry.at);
         }
     }
 
@@ -127,8 +128,8 @@ impl Trail {
         self.detail.as_mut().map(|detail| std::mem::take(&mut detail.objects)).unwrap_or_default()
     }
 
-    /// `used` is how much of the budget is spent, for a write that belongs on the timeline.
-    pub fn illustrate(&mut self, writer: &Arc<Writer>, sample: Sample, used: Option<u32>) {
+    /// `usages` are given for a write that belongs on the timeline.
+    pub fn illustrate(&mut self, writer: &Arc<Writer>, sample: Sample, usages: Option<Vec<Usage>>) {
         let Sample { evidence, shows_values, visibility } = sample;
         self.conceal(visibility);
         let detail = self.detail.get_or_insert_default();
@@ -137,22 +138,22 @@ impl Trail {
             detail.note_field(&edit.path, [&edit.from, &edit.to].into_iter().filter(|_| shows_values));
         }
         let is_retry = |decision| decision == Decision::Rejected && evidence.decision == decision;
-        match (detail.timeline.last_mut(), used) {
+        match (detail.timeline.last_mut(), usages) {
             (_, None) => {}
-            (Some((other, last)), _) if is_retry(last.decision) && other.same_process(writer) => {
+            (Some((other, last, _)), _) if is_retry(last.decision) && other.same_process(writer) => {
                 last.repeats = last.repeats.saturating_add(1)
             }
-            (_, Some(used)) => {
+            (_, Some(usages)) => {
                 let value = evidence.changes.first().map_or_else(|| evidence.operation.clone(), |edit| shown(&edit.to));
                 let mark = Mark {
                     time: evidence.time,
                     writer: 0,
                     value: shortened(&value, 60).into(),
                     decision: evidence.decision,
-                    used,
+                    used: None,
                     repeats: 1,
                 };
-                push_bounded(&mut detail.timeline, (writer.clone(), mark), MAX_MARKS);
+                push_bounded(&mut detail.timeline, (writer.clone(), mark, usages), MAX_MARKS);
             }
         }
         // Refused retries would otherwise push out the other side's writes.
@@ -167,7 +168,7 @@ impl Trail {
         detail.fields.retain(|field| !field.path.contains('='));
         detail.fields.iter_mut().for_each(|field| field.values.clear());
         detail.evidence.clear();
-        detail.timeline.iter_mut().for_each(|(_, mark)| mark.value.clear());
+        detail.timeline.iter_mut().for_each(|(_, mark, _)| mark.value.clear());
         true
     }
 
@@ -206,10 +207,14 @@ impl Trail {
             .collect();
         if let Some(detail) = &self.detail {
             let lane = |writer: &Writer| self.writers().position(|known| known.same_process(writer));
+            let used =
+                |usages: &[Usage]| usages.iter().find(|usage| usage.limit == finding.budget).map(|usage| usage.used);
             finding.timeline = detail
                 .timeline
                 .iter()
-                .filter_map(|(writer, mark)| Some(Mark { writer: lane(writer)?, ..mark.clone() }))
+                .filter_map(|(writer, mark, usages)| {
+                    Some(Mark { writer: lane(writer)?, used: used(usages), ..mark.clone() })
+                })
                 .collect();
             (finding.fields, finding.evidence) = (detail.fields.clone(), detail.evidence.clone());
         }
@@ -217,15 +222,13 @@ impl Trail {
 
     /// The reverse of `fill`. It empties those parts of `finding`.
     pub(super) fn take_from(finding: &mut Finding, visibility: u64) -> Self {
-        let writers: SmallVec<_> =
+        let writers: SmallVec<[_; 1]> =
             finding.writers.drain(..).take(MAX_WRITERS).map(|entry| (Arc::new(entry.writer), entry.writes)).collect();
-        let timeline = finding
-            .timeline
-            .drain(..)
-            .filter_map(|mark| {
-                Some((writers.get(mark.writer).map(|(writer, _): &(Arc<Writer>, u64)| writer.clone())?, mark))
-            })
-            .collect();
+        let entry = |mark: Mark| {
+            let usages = mark.used.map(|used| Usage { limit: finding.budget, used }).into_iter().collect();
+            Some((writers.get(mark.writer)?.0.clone(), mark, usages))
+        };
+        let timeline = std::mem::take(&mut finding.timeline).into_iter().filter_map(entry).collect();
         let detail = Detail {
             visibility,
             fields: std::mem::take(&mut finding.fields),
@@ -250,7 +253,7 @@ impl Trail {
             size_of::<Detail>()
                 + detail.objects.capacity() * 18
                 + detail.evidence.len() * 2500
-                + detail.timeline.len() * 100
+                + detail.timeline.len() * 220
         };
         self.writers().map(Writer::heap_bytes).sum::<usize>() + self.detail.as_deref().map_or(0, detail)
     }

@@ -28,11 +28,12 @@ pub fn chart(finding: &Finding) -> Markup {
     };
     let lane = |writer: usize| 36 + LANE * writer as i64;
     let floor = lane(names.len()) + GAUGE - 16;
-    let top = marks.iter().map(|mark| mark.used).max().unwrap_or(0).max(finding.budget.max).max(1);
+    let top = marks.iter().filter_map(|mark| mark.used).max().unwrap_or(0).max(finding.budget.max).max(1);
     let level = |used: u32| floor - GAUGE * i64::from(used) / i64::from(top);
-    let points = |y: &dyn Fn(&Mark) -> i64, with_refused: bool| {
-        let drawn = marks.iter().enumerate().filter(|(_, mark)| with_refused || mark.decision != Decision::Rejected);
-        drawn.map(|(position, mark)| format!("{},{} ", x(position), y(mark))).collect::<String>()
+    let points = |y: &dyn Fn(&Mark) -> Option<i64>| {
+        let drawn =
+            marks.iter().enumerate().filter_map(|(position, mark)| Some(format!("{},{} ", x(position), y(mark)?)));
+        drawn.collect::<String>()
     };
     let mut label_ends = std::collections::HashMap::new();
     let labels = marks.iter().enumerate().filter_map(|(position, mark)| {
@@ -57,7 +58,7 @@ pub fn chart(finding: &Finding) -> Markup {
                     line.lane x1=(LEFT) x2=(RIGHT) y1=(lane(writer)) y2=(lane(writer)) {}
                     text.name x=(LEFT - 18) y=(lane(writer) + 4) { (shortened(&printable(name), 26)) }
                 }
-                polyline.thread points=(points(&|mark| lane(mark.writer), false)) {}
+                polyline.thread points=(points(&|mark| (mark.decision != Decision::Rejected).then(|| lane(mark.writer)))) {}
                 @for (position, mark) in marks.iter().enumerate() {
                     g class=(class(mark)) transform=(format!("translate({} {})", x(position), lane(mark.writer))) {
                         title { (mark.time.format("%H:%M:%S")) " " (printable(&mark.value)) ", " (mark.decision) }
@@ -66,10 +67,10 @@ pub fn chart(finding: &Finding) -> Markup {
                 }
                 @for (x, y, text) in labels { text.value x=(x) y=(y) { (text) } }
                 line.lane x1=(LEFT) x2=(RIGHT) y1=(floor) y2=(floor) {}
-                polyline.spent points=(points(&|mark| level(mark.used), true)) {}
+                polyline.spent points=(points(&|mark| mark.used.map(level))) {}
                 line.limit x1=(LEFT) x2=(RIGHT) y1=(level(finding.budget.max)) y2=(level(finding.budget.max)) {}
                 text.name.limit x=(LEFT - 18) y=(level(finding.budget.max) + 4) { "budget " (finding.budget.max) "/" (finding.budget.per) }
-                text.time x=(RIGHT + 8) y=(level(last.used) + 4) { (last.used) }
+                @if let Some(used) = last.used { text.time x=(RIGHT + 8) y=(level(used) + 4) { (used) } }
                 text.time x=(LEFT) y=(floor + 18) { (first.time.format("%H:%M:%S")) }
                 text.time.end x=(RIGHT) y=(floor + 18) { (last.time.format("%H:%M:%S UTC")) }
             }
@@ -81,8 +82,11 @@ pub fn chart(finding: &Finding) -> Markup {
 /// The end of a value is where an image's tag or a time's seconds are.
 fn label(mark: &Mark) -> String {
     const LETTERS: usize = 16;
+    if mark.repeats > 1 {
+        return format!("×{}", mark.repeats);
+    }
     let value: Vec<char> = printable(&mark.value).chars().collect();
     let tail: String = value[value.len().saturating_sub(LETTERS)..].iter().collect();
-    let repeats = if mark.repeats > 1 { format!(" ×{}", mark.repeats) } else { String::new() };
-    format!("{}{tail}{repeats}", if value.len() > LETTERS { "…" } else { "" })
+
+    format!("{}{tail}", if value.len() > LETTERS { "…" } else { "" })
 }

@@ -146,17 +146,18 @@ fn refusals(report: &Report) -> Markup {
         let total = rules.entry(&finding.rule).or_default();
         *total = (total.0 + finding.would_reject, total.1 + finding.rejected);
     }
-    let is_auditing = report.status.as_ref().is_some_and(|status| status.mode == Mode::Audit);
+    let mode = report.status.as_ref().map(|status| status.mode);
+    let is_enforcing = mode == Some(Mode::Enforce);
     html! {
         @if !rules.is_empty() {
             div.card #refusals {
                 table {
-                    tr { th { h3 { "What enforcing would have refused, by rule" } } th.number { "would be refused" } th.number { "refused" } }
+                    tr { th { h3 { @if is_enforcing { "Refusals, by rule" } @else { "What enforcing would have refused, by rule" } } } th.number { "would be refused" } th.number { "refused" } }
                     @for (rule, (would, did)) in rules { tr { td { (printable(rule)) } td.number { (HumanCount(would)) } td.number { (HumanCount(did)) } } }
                 }
                 @if report.summary.is_some() { p.quiet { (wording::HINDSIGHT) } }
             }
-        } @else if is_auditing {
+        } @else if mode == Some(Mode::Audit) {
             p.quiet { "Enforcing would have refused nothing so far. Only rules with the action reject refuse." }
         }
     }
