@@ -2,7 +2,7 @@ IMAGE ?= churnguard:$(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.ya
 CONTAINER_TOOL ?= $(shell command -v podman || echo docker)
 SCRIPTS = .ci/run certs/generate tests/fuzz/run tests/install-package
 
-.PHONY: build install demo explore test lint bench soak fuzz certs manifests image
+.PHONY: build install demo explore test lint lint-scripts bench soak fuzz certs manifests image
 
 build:
 	cargo build --release --locked
@@ -24,9 +24,13 @@ explore:
 test:
 	cargo test --locked -- --test-threads=3
 
-lint:
+lint: lint-scripts
 	cargo fmt --check
 	cargo clippy --all-targets -- -D warnings
+
+lint-scripts:
+	command -v npx >/dev/null || tests/install-package npm
+	npx --yes oxlint@1.20.0 --deny-warnings src/report/page.js
 	command -v shellcheck >/dev/null || tests/install-package shellcheck
 	shellcheck $(SCRIPTS)
 

@@ -1,3 +1,4 @@
+# Rendered from the chart by `make manifests`. Do not edit.
 ---
 # Source: churnguard/templates/namespace.yaml
 apiVersion: v1
@@ -84,7 +85,7 @@ spec:
         - {name: Object, type: string, jsonPath: .status.columns.object}
         - {name: Writers, type: string, jsonPath: .status.columns.writers}
         - {name: Count, type: integer, jsonPath: .status.finding.count}
-        - {name: Cause, type: string, jsonPath: .status.finding.causedBy}
+        - {name: Cause, type: string, jsonPath: .status.columns.cause}
         - {name: Age, type: date, jsonPath: .status.finding.firstSeen}
         - {name: Field, type: string, jsonPath: .status.columns.field, priority: 1}
         - {name: Hint, type: string, jsonPath: .status.finding.hint, priority: 1}

@@ -55,8 +55,25 @@ pub fn options() -> Options {
 
 /// Every document of a stream that is not empty.
 pub fn documents(text: &str, options: Options) -> Result<Vec<Node>, Mistake> {
-    let nodes: Vec<Node> = serde_saphyr::from_multiple_with_options(text, options)?;
+    let nodes: Vec<Node> =
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| with_fix(error.into(), text))?;
     Ok(nodes.into_iter().filter(|node| !matches!(node.content, Content::Scalar(serde_json::Value::Null))).collect())
+}
+
+/// The parser says what it met, which is rarely what to change.
+fn with_fix(Mistake { place, message }: Mistake, text: &str) -> Mistake {
+    let nearby: String = text.lines().skip((place.line as usize).saturating_sub(2)).take(2).collect();
+    let fix = match &message {
+        _ if nearby.contains('\u{a0}') => "replace the non-breaking space here or on the line above with a plain one",
+        _ if nearby.starts_with("```") => "remove the Markdown fence",
+        message if message.contains("tabs") => "indent with spaces",
+        message if message.contains("duplicate") => "keep one of the two",
+        message if message.contains("alias") || message.contains("unknown value") => {
+            "put a value that starts with * in quotes"
+        }
+        _ => "check the indentation, the brackets and the quotes here and on the line above",
+    };
+    Mistake { place, message: format!("{message}; {fix}") }
 }
 
 /// Words for a name that is not among `known`, with the likely one first.

@@ -1,6 +1,6 @@
 //! Walks two objects side by side, and descends only where their bytes differ.
 
-use std::{borrow::Cow, collections::HashMap, sync::LazyLock};
+use std::{collections::HashMap, sync::LazyLock};
 
 use smallvec::SmallVec;
 
@@ -128,8 +128,7 @@ impl<'a> Walk<'a> {
             news.next();
         }
         // The keys no longer line up: one came or went, or a tool has sorted them.
-        let mut unmatched: SmallVec<[Option<(Cow<'a, str>, Value<'a>)>; 8]> =
-            olds.map(|member| Some((member.key(), member))).collect();
+        let mut unmatched: SmallVec<[_; 8]> = olds.map(|member| Some((member.key(), member))).collect();
         let positions: Option<HashMap<_, _>> =
             (unmatched.len() > 16).then(|| unmatched.iter().flatten().map(|(key, _)| key.clone()).zip(0..).collect());
         for after in news {

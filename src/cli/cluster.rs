@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::{complain, offline::Format, print, print_or_stop, rendered};
 use crate::{
     NAME,
-    cluster::reader::Reader,
+    cluster::reader::{Reader, Transition},
     finding::{Finding, State},
     policy::Pattern,
     report::{self, Report},
@@ -117,19 +117,19 @@ impl Findings {
                 Some(namespace) => format!("That is in namespace {namespace}; -A reads all. "),
                 None => String::new(),
             };
-            report.pulse = Some(reason + &reader.pulse(&self.install_namespace).await);
+            report.pulse = Some(reason);
+            reader.add_pulse(&self.install_namespace, &mut report).await;
         }
         if !self.watch {
             return print(&self.output.render(&report)).map(|()| ExitCode::SUCCESS);
         }
         report.pulse.iter().for_each(|pulse| complain("note", &format!("No findings yet. {pulse}")));
-        let show = |transition: crate::cluster::reader::Transition, finding: &Finding| match self.output {
-            _ if !self.wants(finding)
-                && !(transition.as_str() == "resolved"
-                    && self.wants(&Finding { state: State::Open, ..finding.clone() })) =>
-            {
-                Ok(())
-            }
+        // Whoever watches the open findings wants to see them end.
+        let has_ended = |transition, finding: &Finding| {
+            transition == Transition::Resolved && self.wants(&Finding { state: State::Open, ..finding.clone() })
+        };
+        let show = |transition: Transition, finding: &Finding| match self.output {
+            _ if !(self.wants(finding) || has_ended(transition, finding)) => Ok(()),
             Format::Json => {
                 print_or_stop(&report::json(&serde_json::json!({"change": transition, "finding": finding}), false))
             }

@@ -18,7 +18,7 @@ use super::{
     Cluster,
     api::{self, Failure, bounded},
 };
-use crate::{policy::Mode, server::Role, time::Time};
+use crate::{engine::Overview, report::Status, server::Role};
 
 const ADDRESS: &str = "churnguard.io/address";
 pub const PULSE: &str = "churnguard.io/status";
@@ -32,10 +32,8 @@ const POLL: Duration = Duration::from_millis(500);
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Pulse {
-    pub mode: Mode,
-    pub writes: u64,
-    pub last_write: Option<Time>,
-    pub problem: Option<String>,
+    pub status: Status,
+    pub overview: Overview,
 }
 
 struct Candidate<'a> {
@@ -43,6 +41,7 @@ struct Candidate<'a> {
     leases: Api<Lease>,
     identity: String,
     address: &'a str,
+    has_led: bool,
     /// The Lease's resourceVersion and when it was first seen. Going by our own clock, we need not trust the leader's.
     observed: Option<(Option<String>, Instant)>,
 }
@@ -56,10 +55,15 @@ impl Cluster {
             leases: Api::namespaced(self.client.clone(), &self.settings.namespace),
             identity,
             address,
+            has_led: false,
             observed: None,
         };
         let mut is_starting = true;
-        let mut started = || std::mem::take(&mut is_starting).then(|| self.started()).unwrap_or(());
+        let mut started = || {
+            if std::mem::take(&mut is_starting) {
+                self.started();
+            }
+        };
         while !stop.is_cancelled() {
             let outcome = candidate.try_to_take(true).await;
             self.guard.set_health(
@@ -70,6 +74,7 @@ impl Cluster {
                     .map_err(|failure| format!("{failure}; without a leader, writes pass unexamined")),
             );
             if let Ok(Some(lease)) = outcome {
+                candidate.has_led = true;
                 tracing::info!(identity = candidate.identity, "leading");
                 tokio::select! {
                     biased;
@@ -89,7 +94,8 @@ impl Cluster {
         let cluster = self.clone();
         let (identity, address, leases) = (candidate.identity, address.to_owned(), candidate.leases);
         tokio::spawn(async move {
-            let mut follower = Candidate { cluster: &cluster, leases, identity, address: &address, observed: None };
+            let mut follower =
+                Candidate { cluster: &cluster, leases, identity, address: &address, has_led: true, observed: None };
             loop {
                 _ = follower.try_to_take(false).await;
                 tokio::time::sleep(POLL / 2).await;
@@ -108,8 +114,9 @@ impl Candidate<'_> {
             self.observed.take().filter(|(known, _)| *known == version).map_or_else(Instant::now, |(_, since)| since);
         self.observed = Some((version.clone(), since));
         let is_mine = holder(&lease) == Some(&self.identity);
-        // Nobody else can be listening at our own address, so such a holder is our own predecessor.
-        let leader = lease.annotations().get(ADDRESS).filter(|address| *address != self.address);
+        // A holder at our own address is our predecessor. Believed only once, in case two replicas were given one address.
+        let leader =
+            lease.annotations().get(ADDRESS).filter(|address| !is_mine && (self.has_led || *address != self.address));
         let leader = leader.filter(|_| holder(&lease).is_some() && since.elapsed() < DURATION).cloned();
         let is_taken = leader.is_some();
         if **guard.role.load() != Role::Follower(leader.clone()) {
@@ -180,12 +187,11 @@ impl Candidate<'_> {
     fn stamp(&self, lease: &mut Lease) {
         let guard = &self.cluster.guard;
         let (status, overview) = (guard.status(), guard.engine.lock().overview());
-        let pulse = Pulse {
-            mode: status.mode,
-            writes: overview.writes,
-            last_write: overview.last_write,
-            problem: status.policy_error.or(status.problems.into_iter().next()),
-        };
+        // Totals only: the Lease is stored on every renewal, and anyone with `view` may read it.
+        let (writes, wasted, last_write) = (overview.writes, overview.wasted, overview.last_write);
+        let status =
+            Status { unwatched: Vec::new(), problems: status.problems.into_iter().take(1).collect(), ..status };
+        let pulse = Pulse { status, overview: Overview { writes, wasted, last_write, ..Overview::default() } };
         lease
             .annotations_mut()
             .extend([(ADDRESS.into(), self.address.into()), (PULSE.into(), serde_json::json!(pulse).to_string())]);

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use futures::StreamExt;
-use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, Client, Config, ResourceExt,
     config::{KubeConfigOptions, Kubeconfig},
@@ -19,6 +19,7 @@ use crate::{
     NAME,
     finding::{Finding, State},
     policy::words,
+    report::Report,
     text::counted,
     time::{Span, Time},
 };
@@ -122,46 +123,45 @@ impl Reader {
         Ok(())
     }
 
-    /// Whether churnguard is running and seeing writes, in a sentence.
-    pub async fn pulse(&self, namespace: &str) -> String {
-        let lease = match bounded(Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(NAME)).await {
-            Ok(Some(lease)) => lease,
-            Ok(None) => {
-                return format!(
-                    "churnguard does not seem to be running: there is no Lease {namespace}/{NAME}. It keeps one only with --leader-elect; if it lives elsewhere, pass --install-namespace."
-                );
-            }
-            Err(_) => {
-                return format!(
-                    "Whether churnguard is running is unknown: you may not read the Lease {namespace}/{NAME}."
-                );
-            }
-        };
-        let now = Time::from(Timestamp::now());
+    /// Adds to the report whether churnguard is running and seeing writes.
+    pub async fn add_pulse(&self, namespace: &str, report: &mut Report) {
+        let sentence = self.pulse(namespace, report.as_of).await.map(|Pulse { status, overview }| {
+            let traffic = match overview.last_write {
+                Some(last) => format!(
+                    "and has seen {}, the last {} ago",
+                    counted(overview.writes, "write"),
+                    (report.as_of - last).rounded()
+                ),
+                None => "but has seen no writes yet; check its ValidatingWebhookConfiguration".into(),
+            };
+            let problem = status
+                .policy_error
+                .as_ref()
+                .or(status.problems.first())
+                .map(|problem| format!(" It reports: {problem}"));
+            let sentence =
+                format!("churnguard is running in {} mode {traffic}.{}", status.mode, problem.unwrap_or_default());
+            (report.status, report.overview) = (Some(status), Some(overview));
+            sentence
+        });
+        report.pulse.get_or_insert_default().push_str(&sentence.unwrap_or_else(|why_not| why_not));
+    }
+
+    async fn pulse(&self, namespace: &str, now: Time) -> Result<Pulse, String> {
+        let lease = bounded(Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(NAME)).await;
+        let lease = lease.map_err(|_| {
+            format!("Whether churnguard is running is unknown: you may not read the Lease {namespace}/{NAME}.")
+        })?;
+        let lease = lease.ok_or_else(|| format!("churnguard does not seem to be running: there is no Lease {namespace}/{NAME}. It keeps one only with --leader-elect; if it lives elsewhere, pass --install-namespace."))?;
         let silence = now
             - lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()).map_or(Time(0), |renewed| renewed.0.into());
         if lease::holder(&lease).is_none() || silence > STALE_LEASE {
-            return format!(
+            return Err(format!(
                 "churnguard is not running: it was last heard from {} ago. See `kubectl -n {namespace} get pods`.",
                 silence.rounded()
-            );
+            ));
         }
-        let pulse: Pulse = lease
-            .annotations()
-            .get(lease::PULSE)
-            .and_then(|pulse| serde_json::from_str(pulse).ok())
-            .unwrap_or_default();
-        let traffic = match pulse.last_write {
-            Some(last) => {
-                format!("and has seen {}, the last {} ago", counted(pulse.writes, "write"), (now - last).rounded())
-            }
-            None => "but has seen no writes yet; check its ValidatingWebhookConfiguration".into(),
-        };
-        format!(
-            "churnguard is running in {} mode {traffic}.{}",
-            pulse.mode,
-            pulse.problem.map(|problem| format!(" It reports: {problem}")).unwrap_or_default()
-        )
+        Ok(lease.annotations().get(lease::PULSE).and_then(|pulse| serde_json::from_str(pulse).ok()).unwrap_or_default())
     }
 
     fn explain(&self, failure: Failure, namespace: Option<&str>) -> String {

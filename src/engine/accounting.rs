@@ -1,29 +1,23 @@
-//! Holds a counted write against its budgets, and keeps the findings up to date.
+//! Holds a counted write against its budgets, and opens a finding when one is exceeded.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::{
-    Engine, Flag, Verdict, Visit,
-    history::{Charge, Charges, Tallies, Tally, TallyKey},
-    store::Loan,
+    Engine, Verdict, Visit,
+    history::{Charge, Charges, History, Tallies, Tally, TallyKey},
+    store::{Loan, Store},
 };
 use crate::{
     change::{Change, Section},
     detect::{event::Report, window::Usage},
-    finding::{Clues, Decision, Entry, Opening, Reveal, Sample, Trail},
-    policy::{Action, Enforcement, Limit, Mode, Pattern, Rule, Scope, ShowValues, Subject, TOP_LEVEL},
-    text::{hash_of, listed, printable, shortened},
-    time::{Span, Time},
+    finding::{Clues, Decision, Entry, Opening, Trail},
+    policy::{Limit, Pattern, Rule, Scope, Subject, TOP_LEVEL},
+    text::hash_of,
+    time::Time,
     write::{ObjectRef, Writer},
 };
-
-/// Evidence is gathered from this many writes before a budget runs out, so that a finding opens with some.
-const EVIDENCE_LEAD: i64 = 6;
-/// Evidence costs more than all the rest of a review, so it is gathered for 200 writes a second at most.
-const SAMPLE_COST: Span = Span(5_000);
-const SAMPLE_BURST: Span = Span::seconds(2);
 
 /// A write as one pattern sees it.
 #[derive(Default)]
@@ -59,13 +53,13 @@ pub enum Timing {
 }
 
 /// One budget that the write is held against.
-struct Reading<'a> {
-    count: &'a Count<'a>,
-    scope: Scope<'a>,
-    key: TallyKey,
-    rule: &'a Rule,
-    usage: Usage,
-    decision: Decision,
+pub struct Reading<'a> {
+    pub count: &'a Count<'a>,
+    pub scope: Scope<'a>,
+    pub key: TallyKey,
+    pub rule: &'a Rule,
+    pub usage: Usage,
+    pub decision: Decision,
 }
 
 impl Engine {
@@ -310,157 +304,7 @@ impl Engine {
         Some(Charge { tally: *key, entry, is_shown })
     }
 
-    /// Adds the write to its finding, if it has one, and gives the flag and the rule's name.
-    fn report<'a>(
-        &mut self,
-        visit: &Visit<'_>,
-        reading: &Reading<'a>,
-        tally: &mut Tally,
-        is_new: bool,
-    ) -> Option<(Flag, &'a str)> {
-        let Reading { count, scope, usage, .. } = reading;
-        let now = visit.now;
-        let is_charged = count.timing == Timing::Certain && reading.decision != Decision::Rejected;
-        let Some(number) = tally.finding else {
-            if usage.room() < EVIDENCE_LEAD && !count.clues.driven && self.may_sample(now) {
-                let usages = tally.window.usages(now, is_charged);
-                tally.trail.illustrate(visit.writer, self.sample(visit, reading, reading.decision), Some(usages));
-            }
-            return None;
-        };
-        let decision = reading.decision.max(Decision::Flagged);
-        let sample = (self.may_sample(now) || is_new).then(|| self.sample(visit, reading, decision));
-        let enforcement = scope.enforcement(count.pattern, reading.rule);
-        let annotate = enforcement.annotate_objects && !enforcement.dry_run && self.mode(visit.policy) == Mode::Enforce;
-        let object = self.object_of(visit, count);
-        let is_busiest = self.book.visit(number, object, || ancestors(&self.objects, count.owner));
-
-        let record = self.book.get_open(number)?;
-        if let Some(sample) = sample {
-            let usages = (is_busiest || reading.key.per_writer).then(|| tally.window.usages(now, is_charged));
-            record.trail.illustrate(visit.writer, sample, usages);
-        }
-        if reading.decision > Decision::Allowed {
-            record.last_over = now;
-            if is_new
-                || !scope
-                    .budget(count.pattern, reading.key.per_writer)
-                    .is_some_and(|(limits, _)| limits.contains(&record.head.budget))
-            {
-                record.head.budget = usage.limit;
-            }
-        }
-        // The two sides of a fight may fall under different rules, and the stricter is the one to name.
-        if decision >= Decision::WouldReject
-            || count.pattern != Pattern::Fight
-            || enforcement.action >= record.head.action
-            || record.policy != visit.policy.hash
-        {
-            if record.head.rule != enforcement.rule {
-                record.head.rule = enforcement.rule.to_owned();
-            }
-            (record.head.action, record.policy) = (enforcement.action, visit.policy.hash);
-        }
-        if let Some((report, _)) = count.event {
-            record.head.reason = Some(shortened(&report.reason, 128).into());
-            record.head.message = (scope.show_values() != ShowValues::None
-                && !scope.redacting().any(|rule| rule.redact_fields.covers("message")))
-            .then(|| shortened(&report.message, 1024).into());
-        }
-        if tally.rhythm.period() > Span::ZERO {
-            record.head.period_seconds = tally.rhythm.period().rounded().max(Span(1000)).as_seconds_f64();
-        }
-        record.clues.merge(&count.clues);
-        record.head.rejected += u64::from(decision == Decision::Rejected);
-        record.head.would_reject += u64::from(decision == Decision::WouldReject);
-
-        let is_told = decision == Decision::Rejected
-            || (enforcement.action > Action::Log
-                && record.may_warn(hash_of([visit.writer.user.as_str()]), decision, now));
-        let (finding, is_first_refusal) =
-            (record.head.id.clone(), decision == Decision::Rejected && record.head.rejected == 1);
-        let budget = if usage.is_over() { usage.limit } else { record.head.budget };
-        let message = is_told.then(|| self.message(visit, reading, &enforcement, budget, &finding));
-        self.book.announce(number, is_first_refusal, annotate);
-        Some((
-            Flag {
-                decision,
-                pattern: count.pattern,
-                action: enforcement.action,
-                finding,
-                message,
-                retry_after: enforcement.retry_after,
-            },
-            enforcement.rule,
-        ))
-    }
-
-    fn message(
-        &self,
-        visit: &Visit<'_>,
-        Reading { count, scope, decision, .. }: &Reading<'_>,
-        enforcement: &Enforcement<'_>,
-        budget: Limit,
-        finding: &str,
-    ) -> String {
-        // A warning must stay under 256 characters, and a refusal can say more.
-        let is_refusal = *decision == Decision::Rejected;
-        let cut = |text: &str| shortened(&printable(text), if is_refusal { 400 } else { 48 }).into_owned();
-        let field = count
-            .fields
-            .first()
-            .map(|change| format!(" on {}", cut(&Reveal::new(&self.settings.hash_key, scope).path(&change.path))));
-        let name = |opponent: &Arc<Writer>| match &opponent.manager {
-            _ if !is_refusal => opponent.name().to_owned(),
-            Some(manager) => format!("{manager} ({})", opponent.user),
-            None => opponent.user.to_string(),
-        };
-        let opponents: Vec<_> =
-            count.opponents.iter().filter(|opponent| !opponent.same_process(visit.writer)).map(name).collect();
-        let against = (!opponents.is_empty()).then(|| format!(" with {}", cut(&listed(&opponents, "and"))));
-        let outcome = match decision {
-            Decision::Rejected => {
-                ". This write passes again when the budget has drained; a write with a new change passes now"
-            }
-            Decision::WouldReject => " and would be rejected",
-            _ => "",
-        };
-        let outcome = if is_refusal
-            && matches!(count.pattern, Pattern::Rewrite | Pattern::Writes | Pattern::Runaway | Pattern::Recreate)
-        {
-            ". This write passes again when the budget has drained"
-        } else {
-            outcome
-        };
-        let (pattern, field, against, rule) =
-            (count.pattern, field.unwrap_or_default(), against.unwrap_or_default(), cut(enforcement.rule));
-        let message = format!(
-            "churnguard: {pattern}{field}{against} is over the budget {budget} of rule {rule}{outcome}. See finding {finding}"
-        );
-        shortened(&message, if is_refusal { 2048 } else { 255 }).into_owned()
-    }
-
-    fn may_sample(&mut self, now: Time) -> bool {
-        let has_allowance = self.sampled_until - now < SAMPLE_BURST;
-        if has_allowance {
-            self.sampled_until = self.sampled_until.max(now) + SAMPLE_COST;
-        }
-        has_allowance
-    }
-
-    fn sample(&self, visit: &Visit<'_>, reading: &Reading<'_>, decision: Decision) -> Sample {
-        let reveal = Reveal::new(&self.settings.hash_key, &reading.scope);
-        Sample::new(
-            visit.write,
-            visit.writer,
-            reading.count.fields,
-            &reveal,
-            (visit.now, decision),
-            visit.policy.visibility,
-        )
-    }
-
-    fn object_of(&self, visit: &Visit<'_>, count: &Count<'_>) -> ObjectRef {
+    pub(super) fn object_of(&self, visit: &Visit<'_>, count: &Count<'_>) -> ObjectRef {
         count.related.cloned().unwrap_or_else(|| self.catalog.written(visit.write))
     }
 
@@ -469,7 +313,7 @@ impl Engine {
     }
 }
 
-fn ancestors(objects: &super::store::Store<super::history::History>, owner: Option<u64>) -> SmallVec<[u64; 3]> {
+pub fn ancestors(objects: &Store<History>, owner: Option<u64>) -> SmallVec<[u64; 3]> {
     const MAX_GENERATIONS: usize = 5;
     std::iter::successors(owner, |key| objects.peek(*key, |history| history.owner.as_deref().map(ObjectRef::key))?)
         .take(MAX_GENERATIONS)

@@ -8,6 +8,7 @@ mod history;
 mod overview;
 mod peaks;
 mod refusal;
+mod reporting;
 mod store;
 mod updates;
 

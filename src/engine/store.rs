@@ -35,6 +35,8 @@ pub trait Kept: Default + Send + 'static {
 
 pub struct Store<T> {
     tiers: [Tier<Arc<Mutex<T>>>; 3],
+    /// A lookup in a cache costs as much when it is empty.
+    is_used: [bool; 3],
     /// A few bits of each key ever stored, which outlast its entry.
     traces: Vec<u16>,
     evicted: Arc<AtomicU64>,
@@ -58,7 +60,7 @@ impl<T: Kept> Store<T> {
     pub fn new(bytes: u64) -> Self {
         let evicted = Arc::new(AtomicU64::new(0));
         let tiers = [45, 35, 15].map(|percent| tier(bytes * percent / 100, Some(evicted.clone())));
-        Self { tiers, traces: vec![0; (bytes as usize / 40).max(1)], evicted }
+        Self { tiers, is_used: [false; 3], traces: vec![0; (bytes as usize / 40).max(1)], evicted }
     }
 
     /// The value for `key`, or a new one. It is missing from the store until `put` back.
@@ -77,6 +79,7 @@ impl<T: Kept> Store<T> {
                 if std::mem::replace(&mut self.traces[position], trace) == trace { RETURNING } else { PASSING }
             }
         };
+        self.is_used[tier] = true;
         let Some((slot, old_tier, old_weight)) = home else {
             return self.tiers[tier].insert(key, (Arc::new(Mutex::new(value)), weight));
         };
@@ -110,6 +113,7 @@ impl<T: Kept> Store<T> {
         self.tiers
             .iter()
             .enumerate()
+            .filter(|(position, _)| self.is_used[*position])
             .find_map(|(position, tier)| tier.get(&key).map(|(slot, weight)| (slot, position, weight)))
     }
 }

@@ -82,10 +82,12 @@ impl Engine {
                 history.labels = labels.and_then(|labels| Document::parse(labels.raw().to_owned()).ok()).map(Arc::new);
             }
         }
+        // A Deployment's ReplicaSets share its selector by design.
+        let is_deployment_s_own = write.is("apps", "replicasets") && owner.is_some();
         if is_first_sight
             && let Some(selector) = body.value.at(&["spec", "selector"])
             && let Some(pod_labels) = body.value.at(&["spec", "template", "metadata", "labels"])
-            && !write.is("apps", "replicasets").then_some(owner).is_some_and(|owner| owner.is_some())
+            && !is_deployment_s_own
             && let bytes @ ..=MAX_REMEMBERED_BYTES = selector.raw().len() + pod_labels.raw().len()
             && let Some(selector) = Selector::of(selector)
         {

@@ -30,7 +30,7 @@ pub struct Book {
     next_number: u64,
     by_object: Numbers,
     notices: Vec<Notice>,
-    /// Findings that there was no room for.
+    /// Findings that there was no room for, or that had to make room.
     pub dropped: u64,
 }
 
@@ -174,9 +174,9 @@ impl Book {
     }
 
     fn insert(&mut self, mut record: Record) -> Option<u64> {
-        if self.records.len() >= MAX_FINDINGS && !self.make_room(record.head.pattern) {
+        if self.records.len() >= MAX_FINDINGS {
             self.dropped += 1;
-            return None;
+            self.make_room(record.head.pattern)?;
         }
         if record.head.id.is_empty() {
             let mut ids = (0..).map(|attempt| id_of(&record, attempt));
@@ -188,7 +188,7 @@ impl Book {
     }
 
     /// Gives up a resolved finding, or one of the most numerous pattern, so that a flood of one pattern hides no other.
-    fn make_room(&mut self, wanted: Pattern) -> bool {
+    fn make_room(&mut self, wanted: Pattern) -> Option<()> {
         let commonest = Pattern::ALL
             .iter()
             .copied()
@@ -198,7 +198,7 @@ impl Book {
         });
         let victim =
             expendable.min_by_key(|(_, record)| (record.is_open(), record.trail.last)).map(|(number, _)| *number);
-        victim.inspect(|number| self.remove(*number)).is_some()
+        victim.map(|number| self.remove(number))
     }
 
     fn remove(&mut self, number: u64) {
@@ -276,7 +276,9 @@ impl Book {
 
     /// Links causes, resolves what has gone quiet, and forgets what has been resolved for longer than `keep`.
     pub fn sweep(&mut self, now: Time, keep: Span, may_patch: bool, visibility: u64) {
-        self.link_causes();
+        if self.records().any(Record::is_open) {
+            self.link_causes();
+        }
         for record in self.records.values_mut() {
             record.revision += u64::from(record.trail.conceal(visibility));
             if record.is_open() && record.has_ended(now) {

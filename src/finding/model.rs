@@ -147,20 +147,19 @@ impl Finding {
 
     /// Short names for the writers, made longer where two would read the same.
     pub fn writer_names(&self) -> Vec<String> {
+        const LABELS: [fn(&Writer) -> Option<String>; 4] = [
+            |writer| Some(writer.name().into()),
+            |writer| Some(writer.user.trim_start_matches("system:serviceaccount:").replace(':', "/")),
+            |writer| writer.pod.as_deref().map(Into::into),
+            |writer| writer.manager.as_deref().map(Into::into),
+        ];
         let writers = || self.writers.iter().map(|entry| &entry.writer);
         let name = |writer: &Writer| {
-            let namesakes: Vec<_> = writers().filter(|other| other.name() == writer.name()).collect();
-            let is_distinct = |label: &dyn Fn(&Writer) -> Option<String>| {
-                label(writer)
-                    .filter(|own| namesakes.iter().filter(|other| label(other).as_ref() == Some(own)).count() == 1)
-            };
-            let labels: [&dyn Fn(&Writer) -> Option<String>; 4] = [
-                &|writer| Some(writer.name().into()),
-                &|writer| Some(writer.user.trim_start_matches("system:serviceaccount:").replace(':', "/")),
-                &|writer| writer.pod.as_deref().map(Into::into),
-                &|writer| writer.manager.as_deref().map(Into::into),
-            ];
-            labels.into_iter().find_map(is_distinct).unwrap_or_else(|| writer.name().into())
+            let namesakes = || writers().filter(|other| other.name() == writer.name());
+            let distinct = LABELS.iter().find_map(|label| {
+                label(writer).filter(|own| namesakes().filter(|other| label(other).as_ref() == Some(own)).count() == 1)
+            });
+            distinct.unwrap_or_else(|| writer.name().into())
         };
         writers().map(name).collect()
     }

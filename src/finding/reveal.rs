@@ -148,7 +148,7 @@ impl<'a> Reveal<'a> {
     }
 
     pub(super) fn is_listed(&self, path: &str) -> bool {
-        self.redacted.iter().any(|globs| globs.covers(path))
+        self.redacted.iter().any(|globs| globs.covers_through_lists(path))
     }
 
     fn is_redacted(&self, path: &str, value: Value<'_>) -> bool {

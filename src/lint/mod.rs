@@ -79,11 +79,16 @@ impl Lint {
             problem.show(out);
             out.blank();
         }
+        let unread = if self.errors.is_empty() {
+            String::new()
+        } else {
+            format!(" {} could not be read.", counted(self.errors.len() as u64, "input"))
+        };
         let (errors, warnings) = (self.failures() as u64, (self.findings.len() - self.failures()) as u64);
         out.line(
             Style::Plain,
             &format!(
-                "Checked {}: {}, {}.",
+                "Checked {}: {}, {}.{unread}",
                 counted(self.manifests as u64, "manifest"),
                 counted(errors, "error"),
                 counted(warnings, "warning")

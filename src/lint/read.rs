@@ -54,6 +54,10 @@ pub fn all(paths: &[PathBuf], lint: &mut Lint) -> Vec<Source> {
         } else if !nodes.iter().any(is_manifest) {
             lint.notes.push(format!("passed over {file}: it holds no manifest"));
         } else {
+            let strays = nodes.iter().filter(|node| !is_manifest(node));
+            lint.notes.extend(strays.map(|node| {
+                format!("passed over {file}:{}: a manifest needs apiVersion, kind and metadata", node.place.line)
+            }));
             sources.extend(nodes.into_iter().map(|node| Source { file: file.clone(), node }));
         }
     }

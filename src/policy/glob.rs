@@ -66,6 +66,19 @@ impl FieldGlobs {
         })
     }
 
+    /// Also where the glob treats a list as a map, as in `users.password` or `users.*`. Redaction errs toward hiding.
+    pub fn covers_through_lists(&self, path: &str) -> bool {
+        let path = dotted(path);
+        let without_items = |stand_in: &str| {
+            let pieces = path.split('[').enumerate().map(|(position, piece)| {
+                piece.split_once(']').filter(|_| position > 0).map_or(piece, |(_, rest)| rest)
+            });
+            pieces.collect::<Vec<_>>().join(stand_in)
+        };
+        self.covers(&path)
+            || (path.contains('[') && ["", ".item"].iter().any(|stand_in| self.covers(&without_items(stand_in))))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.0.is_empty()
     }
@@ -133,6 +146,21 @@ impl JsonSchema for Globs {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn redaction_reaches_into_lists_that_the_glob_does_not_spell_out() {
+        for (glob, path, expected) in [
+            ("spec.users.password", "spec.users[name=a].password", true),
+            ("spec.tokens.*", "spec.tokens[0]", true),
+            ("spec.users.password", "spec.users[name=a].role", false),
+        ] {
+            assert_eq!(
+                FieldGlobs::from(Globs(vec![Glob::new(glob)])).covers_through_lists(path),
+                expected,
+                "{glob} on {path}"
+            );
+        }
+    }
 
     #[test]
     fn a_field_glob_covers_what_lies_below_it_in_any_spelling() {

@@ -117,6 +117,8 @@ mod tests {
                 "line 5, column 5: unknown key `namespace`; did you mean `namespaces`?",
             ),
             ("mode: audit\nmode: enforce", "line 4, column 1: "),
+            ("mode:\u{a0}audit\naction: log", "non-breaking space"),
+            ("rules:\n- match: {names: [*-lock]}", "in quotes"),
             ("---\nmode: audit", "line 4, column 1: a policy is one YAML document"),
         ] {
             let found = Policy::parse(format!("{HEAD}{body}\n").as_bytes()).unwrap_err().to_string();

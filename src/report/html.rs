@@ -120,15 +120,17 @@ fn traffic(overview: &Overview, status: Option<&Status>) -> Markup {
         div.card {
             h3 { "Writes seen" }
             p.figure { (HumanCount(overview.writes)) " " small { (overview.wasted * 100 / overview.writes.max(1)) "% wasted" } }
-            details #seen {
-                summary { (counted(overview.writes_by_resource.len() as u64, "kind")) " seen" }
-                ul { @for (resource, writes) in &overview.writes_by_resource { li { (printable(resource)) " " span.quiet { (HumanCount(*writes)) } } } }
+            @if !overview.writes_by_resource.is_empty() {
+                details #seen {
+                    summary { (counted(overview.writes_by_resource.len() as u64, "kind")) " seen" }
+                    ul { @for (resource, writes) in &overview.writes_by_resource { li { (printable(resource)) " " span.quiet { (HumanCount(*writes)) } } } }
+                }
             }
             @if !unwatched.is_empty() {
                 details #unwatched { summary { (counted(unwatched.len() as u64, "kind")) " not watched" } ul { @for resource in unwatched { li { (printable(resource)) } } } }
             }
         }
-        div.card.wide {
+        div.card.wide hidden[overview.top_writers.is_empty()] {
             table {
                 tr { th { h3 { "Top writers" } } th.number { "writes" } th.number { "wasted" } }
                 @for total in overview.top_writers.iter().take(5) {

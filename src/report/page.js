@@ -31,8 +31,8 @@ function morph(old, fresh) {
   } else if (old.nodeType === Node.TEXT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
   } else if (!old.isEqualNode(fresh)) {
-    for (const { name } of [...old.attributes]) {
-      if (!fresh.hasAttribute(name) && name !== "hidden") old.removeAttribute(name);
+    for (const name of old.getAttributeNames()) {
+      if (!fresh.hasAttribute(name) && !old.matches("article")) old.removeAttribute(name);
     }
     for (const { name, value } of fresh.attributes) {
       if (old.getAttribute(name) !== value) old.setAttribute(name, value);

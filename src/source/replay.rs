@@ -66,6 +66,11 @@ pub fn replay(inputs: &[Input], policy: &Policy, progress: &ProgressBar) -> Resu
     engine.sweep(policy, ended);
     summary.skipped += player.unexamined;
     summary.without_bodies = player.without_bodies;
+    if engine.footprint().dropped_findings > 0 {
+        summary
+            .warnings
+            .push("there are more than 2,000 findings, and some are left out; replay a shorter span".into());
+    }
     if player.unexamined > 0 {
         summary
             .warnings

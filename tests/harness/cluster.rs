@@ -137,6 +137,14 @@ impl Cluster {
         ));
     }
 
+    /// For a benchmark that needs the control plane but does not measure it.
+    pub fn give_way(&self) {
+        for process in [&self.api_server, &self.etcd] {
+            // SAFETY: it takes no pointers, and the group is our own child's.
+            unsafe { libc::setpriority(libc::PRIO_PGRP, process.child.id(), 19) };
+        }
+    }
+
     pub fn stop_api_server(&mut self) {
         self.api_server.end(libc::SIGKILL);
     }

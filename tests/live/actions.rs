@@ -68,6 +68,10 @@ fn each_action_in_both_modes() {
                 cluster.admin.get(&path).ok()["metadata"]["annotations"]["churnguard.io/finding"] == finding["id"]
             });
         }
+        if name == "enforce-annotate" {
+            cluster.admin.patch(&path, &json!({"metadata": {"annotations": null}})).ok();
+            (0..4).for_each(|turn| _ = writers[turn % 2].apply(&configmap(&name, turn % 2)).ok());
+        }
     }
     // Effects are applied in order, so any that were wrongly queued have been by now.
     let annotated = cluster
@@ -77,7 +81,8 @@ fn each_action_in_both_modes() {
         .filter(|configmap| configmap["metadata"]["annotations"].is_object());
     assert_eq!(
         annotated.map(|configmap| configmap["metadata"]["name"].clone()).collect::<Vec<_>>(),
-        ["enforce-annotate", "enforce-reject"]
+        ["enforce-reject"],
+        "a stripped annotation is not put back"
     );
     assert!(
         cluster

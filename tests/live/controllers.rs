@@ -57,7 +57,8 @@ fn a_fight_over_a_webhook_configuration_is_seen_through_the_watch() {
 
 #[test]
 fn a_repeating_event_is_found_but_expiry_and_reconnects_raise_nothing() {
-    let mut cluster = Cluster::with_flags(&["--event-ttl=2s", "--lease-reuse-duration-seconds=1"]);
+    let mut cluster =
+        Cluster::with_flags(&["--event-ttl=2s", "--lease-reuse-duration-seconds=1", "--etcd-compaction-interval=1s"]);
     let event = |name: &str, reason: &str, count: u32| {
         let about = json!({"apiVersion": "v1", "kind": "Pod", "namespace": "shop", "name": "web"});
         object(
@@ -82,7 +83,19 @@ fn a_repeating_event_is_found_but_expiry_and_reconnects_raise_nothing() {
     // Exactly the budget. One more occurrence, from an expiry or a relist, would open a finding.
     (0..5).for_each(|number| _ = cluster.admin.apply(&event(&format!("once-{number}"), "Unhealthy", 40)).ok());
     wait_until("the Events to expire", || cluster.admin.list("/api/v1/namespaces/shop/events").is_empty());
+    // While churnguard is away, the point from which it would resume is compacted, so its watch has expired.
+    webhook.process.signal(libc::SIGSTOP);
     cluster.restart_api_server();
+    let version =
+        cluster.admin.get("/api/v1/events?limit=1").ok()["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
+    wait_until("compaction", || {
+        cluster
+            .admin
+            .get(&format!("/api/v1/events?watch=1&timeoutSeconds=1&resourceVersion={version}"))
+            .text
+            .contains("410")
+    });
+    webhook.process.signal(libc::SIGCONT);
     wait_for_watch(&cluster);
     assert_eq!(webhook.findings(), [] as [Value; 0]);
 

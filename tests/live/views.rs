@@ -56,7 +56,7 @@ fn findings_and_explain_read_the_cluster_as_the_user() {
     assert_contains!(sentence("findings -A"), "running in audit mode but has seen no writes yet");
     fight(&cluster, "flags", 16);
     wait_until("the finding", || output("findings -n shop").contains("fight-flags"));
-    wait_until("the pulse", || sentence("findings").contains("has seen 16 writes"));
+    wait_until("the pulse", || sentence("findings").contains("and has seen"));
 
     let watch = Process::start(&mut command(&cluster, "findings -A --watch"));
     wait_until("the first line", || watch.log().contains("existing"));
@@ -100,6 +100,7 @@ fn findings_and_explain_read_the_cluster_as_the_user() {
         "budgets: {fight: unlimited}",
         "action: reject"
     );
+    assert_contains!(output("findings -A -o html"), id, "% wasted", "from ConfigMap churnguard/churnguard-policy");
     fails(&mut command(&cluster, "explain fight-nothing"), "no finding is named");
 
     // As a kubectl plugin, and with colour only on a terminal.

@@ -69,6 +69,12 @@ fn json_is_read_as_a_list_an_array_or_a_stream() {
 }
 
 #[test]
+fn a_document_without_a_kind_among_manifests_gets_a_note() {
+    let path = file("mixed.yaml", format!("{}\n---\napiVersion: v1\nmetadata: {{name: b}}\n", configmap("a", 1)));
+    assert_contains!(run(churnguard().arg("lint").arg(path)).stderr, "mixed.yaml:3: a manifest needs");
+}
+
+#[test]
 fn look_alikes_pass() {
     let elsewhere = |object| crate::harness::objects::in_namespace(object, Some("other"));
     let api = workload("Deployment", "api", "api:1", Some(2));

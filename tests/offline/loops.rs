@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-const ROUNDS: usize = 80;
+const ROUNDS: usize = 140;
 
 /// Plays rounds at a third of `period`, at `period` and a third slower. Gives the one cause, then its consequences.
 #[track_caller]
@@ -380,7 +380,7 @@ fn event_series_that_warns_for_hours() {
 
 #[test]
 fn event_that_is_normal_but_whose_count_races_between_rare_writes() {
-    names("event", 300.0, &["\"count\":1581"], |sim, number, _| {
+    names("event", 300.0, &["\"count\":2781"], |sim, number, _| {
         _ = sim.put("reporter", event("agent", "Normal", "SuccessfulDelete", 20 * number + 1))
     });
 }

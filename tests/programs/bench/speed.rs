@@ -87,7 +87,8 @@ pub fn latency() {
         ))
     };
     let (_leader, follower) = (replica(), replica());
-    // A new API server is busy for a while.
+    // The control plane is here only for the Lease, and a new one is busy for a while.
+    cluster.give_way();
     std::thread::sleep(Duration::from_secs(10));
     at_a_steady_rate("relayed", &follower.address, &reviews);
     assert_eq!(follower.metric("churnguard_unexamined"), 0.0);
