@@ -143,6 +143,11 @@ impl From<Error> for Mistake {
             Error::Unexpected { expected: "sequence start", .. } => {
                 "expected a list here; start each item with `- `".into()
             }
+            Error::Unexpected { expected: "string scalar", .. } => {
+                "expected one word here; remove the list or the keys".into()
+            }
+            Error::InvalidScalar { ty: "boolean", .. } => "write true or false here".into(),
+            Error::InvalidScalar { ty: "u32", .. } => "write a whole number here, 0 or more".into(),
             other => {
                 let text = other.render_with_formatter(&serde_saphyr::UserMessageFormatter);
                 text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message).to_owned()

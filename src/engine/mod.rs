@@ -183,7 +183,7 @@ impl Engine {
             self.observe_event(&visit)
         } else {
             let mut history = self.objects.take(write.key());
-            let is_current = self.catch_up(&visit, &mut history);
+            let is_current = self.catch_up(&visit, &mut history, diff.as_ref().map_or(&[], |diff| &diff.changes));
             let remembered = history.labels.clone().filter(|_| !write.carries_object());
             visit.labels = remembered
                 .as_deref()

@@ -32,7 +32,7 @@ const MAX_REMEMBERED_BYTES: usize = 4096;
 
 impl Engine {
     /// Learns what the old object shows. False for an attempt on an outdated version, which cannot land and will be retried.
-    pub(super) fn catch_up(&mut self, visit: &Visit<'_>, history: &mut History) -> bool {
+    pub(super) fn catch_up(&mut self, visit: &Visit<'_>, history: &mut History, changes: &[Change<'_>]) -> bool {
         let (write, now) = (visit.write, visit.now);
         let stored = write
             .old
@@ -43,7 +43,7 @@ impl Engine {
         if uid == history.uid && version != 0 && version < history.version.0 && now - history.version.1 < STALE_WITHIN {
             return false;
         }
-        self.settle(visit, history, stored, uid);
+        self.settle(visit, history, (stored, uid), changes);
         if history.uid == 0 {
             history.uid = uid;
         } else if history.uid != uid {
@@ -104,17 +104,31 @@ impl Engine {
         }
     }
 
-    fn settle(&mut self, visit: &Visit<'_>, history: &mut History, stored: &Body<'_>, uid: u64) {
+    fn settle(
+        &mut self,
+        visit: &Visit<'_>,
+        history: &mut History,
+        (stored, uid): (&Body<'_>, u64),
+        changes: &[Change<'_>],
+    ) {
         if history.attempts.is_empty() {
             return;
         }
         let write = visit.write;
         let replicas =
             write.is_scale().then(|| Locator::of_keys(&self.catalog.replicas_path(&write.group, &write.resource)));
+        // A loop changes the same field again, and then the diff has hashed it already, outside the lock.
+        let fingerprint = |locator: &Locator| match changes
+            .iter()
+            .find(|change| change.kind != ChangeKind::Members && change.locator == *locator)
+        {
+            Some(change) => change.from,
+            None => locator.find(stored.value).map_or(0, |value| value.fingerprint()),
+        };
         // `None` where a Scale cannot tell.
         let holds = |(locator, wanted): &(Locator, u64)| match &replicas {
             Some(replicas) => (locator == replicas).then(|| Diff::replicas(stored.value).fingerprint() == *wanted),
-            None => Some(locator.find(stored.value).map_or(0, |value| value.fingerprint()) == *wanted),
+            None => Some(fingerprint(locator) == *wanted),
         };
         let mut outcomes: SmallVec<[Option<bool>; MAX_ATTEMPTS]> = SmallVec::new();
         let mut taken: SmallVec<[u64; 2]> = SmallVec::new();

@@ -16,6 +16,8 @@ const MAX_EDITS: usize = 4;
 const MAX_OPERATIONS: usize = 12;
 /// Bounds the work of making a patch, and its size.
 const MAX_PATCH_PARTS: usize = 400;
+/// Evidence is made under the engine's lock, so anything larger is not walked again.
+const MAX_WALKED_BYTES: usize = 256 << 10;
 const LONGEST_VALUE: usize = 1024;
 const HIDDEN: &str = "(hidden)";
 
@@ -61,9 +63,10 @@ impl Sample {
 
 impl Edit {
     pub fn of(change: &Change<'_>, reveal: &Reveal<'_>) -> Self {
-        let show = |value: Option<Value<'_>>| match value {
+        let show = |value: Option<Value<'_>>, fingerprint| match value {
             None => Json::Null,
             Some(_) if reveal.setting == ShowValues::None => HIDDEN.into(),
+            Some(value) if value.raw().len() > MAX_WALKED_BYTES => reveal.hash_of_fingerprint(fingerprint),
             Some(value) => {
                 let keys = matches!(change.kind, ChangeKind::Order | ChangeKind::Members)
                     .then(|| item_keys(&change.path, value, reveal))
@@ -73,7 +76,11 @@ impl Edit {
                     .unwrap_or_else(|| reveal.hash(value))
             }
         };
-        Self { path: reveal.path(&change.path), from: show(change.before), to: show(change.after) }
+        Self {
+            path: reveal.path(&change.path),
+            from: show(change.before, change.from),
+            to: show(change.after, change.to),
+        }
     }
 }
 
@@ -94,6 +101,9 @@ fn is_short(value: &Json) -> bool {
 }
 
 fn patch(old: Value<'_>, new: Value<'_>, reveal: &Reveal<'_>) -> (Vec<Json>, bool) {
+    if old.raw().len().max(new.raw().len()) > MAX_WALKED_BYTES {
+        return (Vec::new(), true);
+    }
     let side = |value, other| differing(&mut String::new(), value, Some(other), reveal, &mut { MAX_PATCH_PARTS });
     let Some((old, new)) = side(old, new).zip(side(new, old)) else { return (Vec::new(), true) };
     let operations = json_patch::diff(&old, &new).0;
@@ -132,9 +142,9 @@ fn differing(
     let mut in_step = others().peekable();
     rebuild(path, value, |path, child| {
         let twin = in_step.next_if(|twin| twin.raw_key() == child.raw_key()).or_else(|| {
+            *left = left.saturating_sub(others().count() / 64);
             let found = others().position(|twin| value.is_object() && twin.raw_key() == child.raw_key())?;
             in_step = others().peekable();
-            *left = left.saturating_sub(found / 64);
             in_step.nth(found)
         });
         if *left == 0 {

@@ -121,7 +121,11 @@ impl<'a> Reveal<'a> {
     }
 
     pub(super) fn hash(&self, value: Value<'_>) -> Json {
-        self.key.hash(value.fingerprint()).into()
+        self.hash_of_fingerprint(value.fingerprint())
+    }
+
+    pub(super) fn hash_of_fingerprint(&self, fingerprint: u64) -> Json {
+        self.key.hash(fingerprint).into()
     }
 
     /// A whole object for a recording: only what must appear nowhere is hashed, so equal values stay equal.

@@ -17,6 +17,8 @@ pub enum Fault {
     Incomplete,
     #[error("invalid JSON at byte {0}")]
     Invalid(usize),
+    #[error("the JSON holds more than {MAX_VALUES} values")]
+    TooManyValues,
 }
 
 /// Byte offsets, and links to other nodes. Node 0 is the root, so a link of 0 means none.
@@ -37,6 +39,8 @@ struct Open {
     closer: u8,
 }
 
+/// Bounds the index at 96 MiB. The largest objects that the API server takes hold fewer.
+const MAX_VALUES: u32 = 1 << 22;
 /// Below this depth twins are not compared, which keeps the comparing linear in the input.
 const TWIN_DEPTH: usize = 12;
 const TWIN_LOOKAHEAD: usize = 12;
@@ -57,6 +61,9 @@ impl Index {
         let (mut at, mut depth) = (0, 0);
         loop {
             let id = nodes.len() as u32;
+            if id == MAX_VALUES {
+                return Err(Fault::TooManyValues);
+            }
             let mut key = (0, 0);
             if let Some(parent) = stack.last_mut() {
                 if parent.closer == b'}' {

@@ -119,6 +119,8 @@ mod tests {
             ("mode: audit\nmode: enforce", "line 4, column 1: "),
             ("mode:\u{a0}audit\naction: log", "non-breaking space"),
             ("rules:\n- match: {names: [*-lock]}", "in quotes"),
+            ("annotateObjects: maybe", "line 3, column 18: write true or false"),
+            ("breaker: {users: -1}", "line 3, column 18: write a whole number"),
             ("---\nmode: audit", "line 4, column 1: a policy is one YAML document"),
         ] {
             let found = Policy::parse(format!("{HEAD}{body}\n").as_bytes()).unwrap_err().to_string();

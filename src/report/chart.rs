@@ -86,7 +86,9 @@ fn label(mark: &Mark) -> String {
         return format!("×{}", mark.repeats);
     }
     let value: Vec<char> = printable(&mark.value).chars().collect();
-    let tail: String = value[value.len().saturating_sub(LETTERS)..].iter().collect();
+    let cut = value.len().saturating_sub(LETTERS);
+    let slash = value[cut..].iter().position(|letter| *letter == '/').filter(|_| cut > 0);
+    let tail: String = value[cut + slash.unwrap_or(0)..].iter().collect();
 
     format!("{}{tail}", if value.len() > LETTERS { "…" } else { "" })
 }

@@ -23,7 +23,7 @@ use super::{
     pages, relay,
 };
 use crate::{
-    json::Index,
+    json::{Fault, Index},
     source::review::{Review, UidScanner, Unexamined},
     time::Time,
 };
@@ -130,6 +130,7 @@ fn examine(guard: &Guard, bytes: &Bytes, now: Time) -> Outcome {
     let text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let index = match Index::of(&text) {
         Ok(index) => index,
+        Err(Fault::TooManyValues) => return unexamined(Unexamined::TooLarge, bytes),
         Err(fault) => return Outcome::NotAReview(fault.to_string()),
     };
     let Some(review) = Review::of(index.root(&text)) else {

@@ -171,6 +171,7 @@ impl<R: Read> Iterator for Frames<R> {
                 Err(Fault::Incomplete) if available > MAX_ENTRY => "it is larger than 48 MiB",
                 Err(Fault::Incomplete) if self.fill() => continue,
                 Err(Fault::Incomplete) => "it is cut short",
+                Err(Fault::TooManyValues) => "it holds more than four million values",
                 Err(Fault::Invalid(_)) => "it is not valid JSON",
             };
             self.recover();

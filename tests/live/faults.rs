@@ -82,6 +82,8 @@ fn what_cannot_be_examined_is_allowed_and_counted() {
         assert_allowed(&webhook, &body);
         assert_eq!(unexamined(&webhook, reason), 1.0, "{reason}");
     }
+    assert_allowed(&webhook, &update("1", &format!("[{}0]", "0,".repeat(1 << 22))));
+    assert_eq!(unexamined(&webhook, "too_large"), 2.0);
     // These are all examined. Over budget at once, they reach the code that shows values too.
     let webhook = Webhook::standalone(
         "showValues: all\nbudgets: {rewrite: 0/1h}",
