@@ -9,6 +9,7 @@ use crate::{
     engine::{Engine, Examined, Recent},
     json::{Document, Value},
     policy::Policy,
+    text::hash_of,
     time::Time,
     write::{Body, ManagerSource, Metadata, Operation, Outcome, Write},
 };
@@ -88,6 +89,9 @@ impl AuditReader {
             observe(engine, write);
             return false;
         }
+        if event.string("requestURI").is_empty() && old.as_ref().is_some_and(|old| self.is_dry_run(&write, old, &new)) {
+            return false;
+        }
         if write.is_scale() {
             let path = engine.replicas_path(&write.group, &write.resource);
             let (old_scale, parent) = through_scale(old.as_ref(), &new, &path);
@@ -103,6 +107,23 @@ impl AuditReader {
             observe(engine, Write { old: old.filter(|old| old.value.string("kind") != "Scale"), ..write });
         }
         false
+    }
+
+    /// GKE logs no URI, and so does not mark dry runs. A change that made no new version is one,
+    /// and from then on this user's no-ops on this object may be too.
+    fn is_dry_run(&self, write: &Write<'_>, old: &Body<'_>, new: &Body<'_>) -> bool {
+        let mark = write.key() ^ hash_of([&*write.user]);
+        if write.operation != Operation::Update
+            || write.is_scale()
+            || new.metadata.version == 0
+            || new.metadata.version != old.metadata.version
+        {
+            return false;
+        }
+        if !Diff::between(old.value, new.value, Time(0)).changes.is_empty() {
+            self.remember(mark, "");
+        }
+        self.stand_ins.get(mark).is_some()
     }
 
     fn remember(&self, key: u64, object: &str) {

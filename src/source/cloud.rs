@@ -18,7 +18,7 @@ pub fn unwrapped(entry: Value<'_>) -> Option<Document> {
     if let Some(payload) = entry.get("protoPayload") {
         return from_gke(entry, payload);
     }
-    if entry.get("Verb").is_some() && entry.get("AuditId").is_some() {
+    if entry.get("Verb").is_some() && entry.get("ObjectRef").or(entry.get("AuditId")).is_some() {
         return from_log_analytics(entry);
     }
     HOLDERS

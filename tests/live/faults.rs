@@ -223,7 +223,7 @@ fn a_wall_clock_that_jumps_neither_drains_nor_fills_a_budget() {
 
 #[test]
 fn a_flood_of_objects_and_events_neither_hides_a_new_fight_nor_pushes_out_an_open_one() {
-    let webhook = Webhook::standalone("", &["--history-size=1Mi"]);
+    let webhook = Webhook::standalone("budgets: {fight: 8/1h}", &["--history-size=1Mi"]);
     let (open, new) = (simulated_fight("open", 18), simulated_fight("new", 16));
     webhook.answers(open[..16].to_vec());
     let mut flood = (0..).map(|number| {

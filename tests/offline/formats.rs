@@ -118,7 +118,7 @@ fn wrappers_give_the_same_findings() {
 
 #[test]
 fn gke_entries_name_the_same_loops() {
-    for case in ["hpa-versus-gitops", "overlapping-manifests", "create-existing"] {
+    for case in ["hpa-versus-gitops", "overlapping-manifests", "create-existing", "slow-noop", "gitops-resync"] {
         let events = events(&format!("{case}.audit.log"));
         let entries = each(&events, |event| {
             let part = |key: &str| {
