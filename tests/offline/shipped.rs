@@ -79,6 +79,19 @@ fn watched_objects_may_be_patched_only_when_asked_for_and_secrets_never() {
 }
 
 #[test]
+fn a_user_s_own_certificate_is_mounted_and_churnguard_gets_no_right_to_secrets() {
+    let rendered =
+        render(json!({"certificates": {"source": "secret", "secretName": "ours", "caBundle": "PEM"}})).success();
+    assert_contains!(
+        json!(objects(&rendered)),
+        r#""secretName":"ours""#,
+        "--tls-cert=/tls/tls.crt",
+        r#""caBundle":"UEVN""#
+    );
+    assert!(!rendered.contains("[secrets]"));
+}
+
+#[test]
 fn every_value_has_a_comment() {
     let values = fs::read_to_string(project("manifests/chart/values.yaml")).unwrap();
     let lines: Vec<_> = values.lines().map(str::trim).collect();
