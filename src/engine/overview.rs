@@ -5,13 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
-use crate::{
-    finding::Decision,
-    policy::Pattern,
-    text::hash_of,
-    time::Time,
-    write::{UNKNOWN_USER, Writer},
-};
+use crate::{finding::Decision, policy::Pattern, text::hash_of, time::Time, write::Writer};
 
 const TRACKED_WRITERS: usize = 64;
 const SHOWN_WRITERS: usize = 10;
@@ -63,7 +57,7 @@ impl Counter {
         self.totals.last_write = Some(now);
 
         // The space-saving algorithm: a newcomer takes over the lowest rank, so a busy writer always works its way up.
-        let name = if writer.user == UNKNOWN_USER { writer.name() } else { &writer.user };
+        let name = writer.user_or_manager();
         let (user, totals) = (hash_of([name]), &mut self.totals.top_writers);
         let position = self.ranks.iter().position(|(known, _)| *known == user).unwrap_or_else(|| {
             if self.ranks.len() < TRACKED_WRITERS {

@@ -13,7 +13,7 @@ use crate::{
     policy::{Limit, Pattern},
     text::hash_of,
     time::{Span, Time},
-    write::ObjectRef,
+    write::{ObjectRef, Writer},
 };
 
 const MAX_FINDINGS: usize = 2000;
@@ -157,10 +157,7 @@ impl Book {
         Opening { pattern, per_writer, object, ancestors, field, budget, period, clues, trail }: Opening,
         now: Time,
     ) -> Record {
-        let mut users: Vec<_> = trail
-            .writers()
-            .map(|writer| if writer.user == crate::write::UNKNOWN_USER { writer.name() } else { &writer.user })
-            .collect();
+        let mut users: Vec<_> = trail.writers().map(Writer::user_or_manager).collect();
         users.sort_unstable();
         users.dedup();
         let place = if per_writer { ["in", &object.namespace] } else { [&*object.group, &object.resource] };

@@ -89,6 +89,11 @@ impl Writer {
         self.user.ends_with(":horizontal-pod-autoscaler")
     }
 
+    /// The user or, where a watch names none, the manager.
+    pub fn user_or_manager(&self) -> &str {
+        if self.user == UNKNOWN_USER { self.name() } else { &self.user }
+    }
+
     /// The name that an operator would know this writer by.
     pub fn name(&self) -> &str {
         let account =

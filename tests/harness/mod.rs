@@ -14,6 +14,7 @@ pub mod tools;
 pub mod webhook;
 
 use std::{
+    io::Read,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     sync::{
@@ -29,6 +30,15 @@ const PATIENCE: Duration = Duration::from_secs(75);
 
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The text of a recorded case.
+pub fn recording(name: &str) -> String {
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(std::fs::File::open(project(&format!("tests/fixtures/cases/{name}.gz"))).unwrap())
+        .read_to_string(&mut text)
+        .unwrap();
+    text
 }
 
 /// The built binary: beside the `deps` or `examples` folder that the running program is in.

@@ -12,9 +12,9 @@ mod recorded;
 mod shipped;
 mod tools;
 
-use std::{io::Read, path::Path};
+use std::path::Path;
 
-use harness::{churnguard, process::file, project, run, sim::Sim};
+use harness::{churnguard, process::file, recording, run, sim::Sim};
 use serde_json::Value;
 
 fn replay(path: &Path) -> Value {
@@ -23,13 +23,4 @@ fn replay(path: &Path) -> Value {
 
 fn findings_of(sim: &Sim) -> Vec<Value> {
     replay(&file("reviews.jsonl", harness::sim::lines(&sim.reviews)))["findings"].as_array().unwrap().clone()
-}
-
-/// The text of a recorded case.
-fn recording(name: &str) -> String {
-    let mut text = String::new();
-    flate2::read::GzDecoder::new(std::fs::File::open(project(&format!("tests/fixtures/cases/{name}.gz"))).unwrap())
-        .read_to_string(&mut text)
-        .unwrap();
-    text
 }

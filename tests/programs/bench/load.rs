@@ -1,8 +1,6 @@
 //! The load: recorded reviews, played in ever new namespaces so that none is ever a repeat.
 
-use std::io::Read;
-
-use crate::harness::project;
+use crate::harness::recording;
 
 const CASES: [&str; 6] =
     ["rollouts", "cronjob", "autoscaling", "daemonset-rollouts", "hpa-versus-gitops", "env-reorder"];
@@ -13,10 +11,7 @@ pub const COPIES: usize = 32;
 
 /// A recorded case's lines, with `SLOT` for its namespace.
 pub fn recorded(file: &str) -> Vec<String> {
-    let mut text = String::new();
-    flate2::read::GzDecoder::new(std::fs::File::open(project(&format!("tests/fixtures/cases/{file}.gz"))).unwrap())
-        .read_to_string(&mut text)
-        .unwrap();
+    let text = recording(file);
     let namespace = text[text.find("\"team-").unwrap() + 1..][..SLOT.len()].to_owned();
     text.replace(&namespace, SLOT).lines().map(String::from).collect()
 }
