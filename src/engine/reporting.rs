@@ -79,8 +79,14 @@ impl Engine {
                 && !scope.redacting().any(|rule| rule.redact_fields.covers("message")))
             .then(|| shortened(&report.message, 1024).into());
         }
-        if tally.rhythm.period() > Span::ZERO {
-            record.head.period_seconds = tally.rhythm.period().rounded().max(Span(1000)).as_seconds_f64();
+        let period = tally.rhythm.period();
+        if period > Span::ZERO {
+            // The views round long periods further; programs get whole seconds.
+            record.head.period_seconds = if period < Span::minutes(1) {
+                period.rounded().max(Span(1000)).as_seconds_f64()
+            } else {
+                period.as_seconds_f64().round()
+            };
         }
         record.clues.merge(&count.clues);
         record.head.rejected += u64::from(decision == Decision::Rejected);

@@ -75,6 +75,14 @@ fn reactions_point_to_the_loop_that_drives_them() {
 }
 
 #[test]
+fn a_slow_period_is_given_to_the_second() {
+    assert_eq!(
+        replay(&project("tests/fixtures/cases/slow-noop.reviews.jsonl.gz"))["findings"][0]["periodSeconds"],
+        196
+    );
+}
+
+#[test]
 fn hints_are_as_specific_as_the_evidence() {
     for (case, hint) in [
         ("pods-deleted-every-5m", "logs-addon also matches"),
