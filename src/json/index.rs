@@ -1,6 +1,8 @@
-//! The scanner. It keeps its own stack, so no depth of nesting can overflow the thread's.
+//! The scanner. It does not recurse, so no depth of nesting can overflow the stack.
 
-use smallvec::SmallVec;
+use std::mem::replace;
+
+use wide::u8x32;
 
 use super::{MAX_DEPTH, Value};
 
@@ -27,20 +29,26 @@ pub(super) struct Node {
     pub key: (u32, u32),
     pub start: u32,
     pub end: u32,
-    pub first_child: u32,
+    /// The first child, and in its top bit `HAS_ESCAPES`.
+    child_and_flag: u32,
     pub next: u32,
 }
 
+/// The key or the string holds a backslash.
+const HAS_ESCAPES: u32 = 1 << 31;
+
+/// The container being scanned.
+#[derive(Clone, Copy, Default)]
 struct Open {
     node: u32,
-    last_child: u32,
     /// While in `oldObject`: the next unmatched child of the same place in `object`.
     twin_child: u32,
     closer: u8,
 }
 
 /// Bounds the index at 96 MiB. The largest objects that the API server takes hold fewer.
-const MAX_VALUES: u32 = 1 << 22;
+const MAX_VALUES: usize = 1 << 22;
+const MANY_VALUES: usize = 1 << 16;
 /// Below this depth twins are not compared, which keeps the comparing linear in the input.
 const TWIN_DEPTH: usize = 12;
 const TWIN_LOOKAHEAD: usize = 12;
@@ -57,67 +65,71 @@ impl Index {
     pub(super) fn of_prefix(bytes: &[u8]) -> Result<(Self, usize), Fault> {
         let bytes = &bytes[..bytes.len().min(u32::MAX as usize)];
         let mut nodes: Vec<Node> = Vec::with_capacity((bytes.len() / 20).clamp(8, 256));
-        let mut stack: SmallVec<[Open; 16]> = SmallVec::new();
-        let (mut at, mut depth) = (0, 0);
+        let mut open = Open::default();
+        let (mut at, mut level, mut depth) = (0, 0, 0);
         loop {
-            let id = nodes.len() as u32;
-            if id == MAX_VALUES {
-                return Err(Fault::TooManyValues);
+            let mut id = nodes.len() as u32;
+            if nodes.len() == nodes.capacity() {
+                grow(&mut nodes, bytes.len().saturating_sub(at))?;
             }
-            let mut key = (0, 0);
-            if let Some(parent) = stack.last_mut() {
-                if parent.closer == b'}' {
-                    (key, at) = member_key(bytes, at)?;
-                }
-                match parent.last_child {
-                    0 => nodes[parent.node as usize].first_child = id,
-                    last => nodes[last as usize].next = id,
-                }
-                parent.last_child = id;
+            let (mut key, mut flag) = ((0, 0), 0);
+            if open.closer == b'}' {
+                (key, at) = member_key(bytes, at, &mut flag)?;
             }
             let (start, byte) = token(bytes, at)?;
-            let mut node = Node { key, start: start as u32, end: 0, first_child: 0, next: 0 };
-            if byte == b'{' || byte == b'[' {
-                let twin = twin(bytes, &nodes, &mut stack, key);
-                if let Some(twin) = twin.filter(|twin| is_repeated_at(bytes, twin, start)) {
+            let node = |end: usize, child_and_flag| Node {
+                key,
+                start: start as u32,
+                end: end as u32,
+                child_and_flag,
+                next: 0,
+            };
+            if byte == b'"' {
+                at = string_end(bytes, start + 1, &mut flag)?;
+                nodes.push(node(at, flag));
+            } else if byte != b'{' && byte != b'[' {
+                at = literal_end(bytes, start)?;
+                nodes.push(node(at, flag));
+            } else {
+                let (closer, (next_at, next)) = (byte + 2, token(bytes, start + 1)?);
+                let may_have_twin = open.twin_child != 0 || level == 2;
+                let twin = if may_have_twin { twin(bytes, &nodes, &mut open, level, key) } else { None };
+                if next == closer {
+                    at = next_at + 1;
+                    nodes.push(node(at, flag));
+                } else if let Some(twin) = twin.filter(|twin| is_repeated_at(bytes, twin, start)) {
                     // The same bytes as in `object`: share its nodes instead of scanning them again.
                     at = start + (twin.end - twin.start) as usize;
                     nodes.push(Node { key, next: 0, ..twin });
                 } else {
-                    let closer = byte + 2;
-                    let (next_at, next) = token(bytes, start + 1)?;
-                    if next != closer {
-                        nodes.push(node);
-                        stack.push(Open {
-                            node: id,
-                            last_child: 0,
-                            twin_child: twin.map_or(0, |twin| twin.first_child),
-                            closer,
-                        });
-                        depth = depth.max(stack.len());
-                        at = next_at;
-                        continue;
-                    }
-                    at = next_at + 1;
-                    nodes.push(Node { end: at as u32, ..node });
+                    // Until it closes, its `end` and `next` are free to hold the container around it.
+                    nodes.push(Node { next: open.twin_child, ..node(open.node as usize, (id + 1) | flag) });
+                    open = Open { node: id, twin_child: twin.map_or(0, |twin| twin.first_child()), closer };
+                    (at, level, depth) = (next_at, level + 1, depth.max(level + 1));
+                    continue;
                 }
-            } else {
-                at = if byte == b'"' { string_end(bytes, start + 1)? } else { literal_end(bytes, start)? };
-                node.end = at as u32;
-                nodes.push(node);
             }
             loop {
-                let Some(parent) = stack.last() else { return Ok((Self { nodes, depth }, at)) };
+                if level == 0 {
+                    if nodes.capacity() > MANY_VALUES {
+                        nodes.shrink_to_fit();
+                    }
+                    return Ok((Self { nodes, depth }, at));
+                }
                 let (mark_at, mark) = token(bytes, at)?;
                 at = mark_at + 1;
                 if mark == b',' {
+                    nodes[id as usize].next = nodes.len() as u32;
                     break;
                 }
-                if mark != parent.closer {
+                if mark != open.closer {
                     return Err(Fault::Invalid(mark_at));
                 }
-                nodes[parent.node as usize].end = at as u32;
-                stack.pop();
+                id = open.node;
+                let closed = &mut nodes[id as usize];
+                let (node, twin_child) = (replace(&mut closed.end, at as u32), replace(&mut closed.next, 0));
+                open = Open { node, twin_child, closer: bytes[nodes[node as usize].start as usize] + 2 };
+                level -= 1;
             }
         }
     }
@@ -136,14 +148,34 @@ impl Index {
     }
 }
 
+impl Node {
+    pub fn first_child(&self) -> u32 {
+        self.child_and_flag & !HAS_ESCAPES
+    }
+
+    pub fn has_escapes(&self) -> bool {
+        self.child_and_flag & HAS_ESCAPES != 0
+    }
+}
+
+/// A large index takes room for all that may follow. Doubling would leave a trail of copies as large as itself.
+#[cold]
+fn grow(nodes: &mut Vec<Node>, bytes_left: usize) -> Result<(), Fault> {
+    let more = match nodes.len() {
+        MAX_VALUES.. => return Err(Fault::TooManyValues),
+        count @ MANY_VALUES.. => (bytes_left + 1).min(MAX_VALUES - count),
+        count => count,
+    };
+    nodes.reserve_exact(more);
+    Ok(())
+}
+
 /// For a container inside a review's `oldObject`, the node at the same place in its `object`.
 #[inline]
-fn twin(bytes: &[u8], nodes: &[Node], stack: &mut [Open], key: (u32, u32)) -> Option<Node> {
+fn twin(bytes: &[u8], nodes: &[Node], parent: &mut Open, depth: usize, key: (u32, u32)) -> Option<Node> {
     let text = |(start, end): (u32, u32)| &bytes[start as usize..end as usize];
-    let depth = stack.len();
-    let parent = stack.last_mut()?;
     let (mut candidate, wanted, tries) = match parent.twin_child {
-        0 if depth == 2 && text(key) == b"oldObject" => (nodes[parent.node as usize].first_child, &b"object"[..], 32),
+        0 if depth == 2 && text(key) == b"oldObject" => (nodes[parent.node as usize].first_child(), &b"object"[..], 32),
         0 => return None,
         _ if depth > TWIN_DEPTH => return None,
         child => (child, text(key), TWIN_LOOKAHEAD),
@@ -178,39 +210,34 @@ fn token(bytes: &[u8], mut at: usize) -> Result<(usize, u8), Fault> {
 }
 
 #[inline(always)]
-fn member_key(bytes: &[u8], at: usize) -> Result<((u32, u32), usize), Fault> {
+fn member_key(bytes: &[u8], at: usize, flag: &mut u32) -> Result<((u32, u32), usize), Fault> {
     let (start, quote) = token(bytes, at)?;
     if quote != b'"' {
         return Err(Fault::Invalid(start));
     }
-    let end = string_end(bytes, start + 1)?;
+    let end = string_end(bytes, start + 1, flag)?;
     match token(bytes, end)? {
         (colon, b':') => Ok(((start as u32 + 1, end as u32 - 1), colon + 1)),
         (other, _) => Err(Fault::Invalid(other)),
     }
 }
 
-/// The offset after the closing quote. Looks at eight bytes at a time: most strings are too short to repay a call.
+/// The offset after the closing quote. Most strings are too short to repay a call to memchr, and fit in one look.
 #[inline(always)]
-fn string_end(bytes: &[u8], mut at: usize) -> Result<usize, Fault> {
-    const ONES: u64 = u64::MAX / 255;
-    let bytes_equal_to = |word: u64, byte: u8| {
-        let difference = word ^ (ONES * byte as u64);
-        difference.wrapping_sub(ONES) & !difference & (ONES << 7)
-    };
+fn string_end(bytes: &[u8], mut at: usize, flag: &mut u32) -> Result<usize, Fault> {
     loop {
-        if let Some(word) = bytes.get(at..).and_then(|rest| rest.first_chunk()) {
-            let word = u64::from_le_bytes(*word);
-            let hits = bytes_equal_to(word, b'"') | bytes_equal_to(word, b'\\');
+        if let Some(block) = bytes.get(at..).and_then(|rest| rest.first_chunk()) {
+            let block = u8x32::from_array(*block);
+            let hits = (block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\'))).to_bitmask();
             if hits == 0 {
-                at += 8;
+                at += 32;
                 continue;
             }
-            at += hits.trailing_zeros() as usize / 8;
+            at += hits.trailing_zeros() as usize;
         }
         match *bytes.get(at).ok_or(Fault::Incomplete)? {
             b'"' => return Ok(at + 1),
-            b'\\' => at += 2,
+            b'\\' => (at, *flag) = (at + 2, HAS_ESCAPES),
             _ => at += 1,
         }
     }
@@ -263,6 +290,15 @@ mod tests {
     fn a_million_levels_are_scanned_and_called_too_deep() {
         let text = "[".repeat(1_000_000) + &"]".repeat(1_000_000);
         assert!(Index::of(&text).unwrap().too_deep());
+    }
+
+    #[test]
+    fn an_escape_is_found_at_any_distance() {
+        for length in 0..70 {
+            let word = format!("{}\"\\{}", "x".repeat(length), "y".repeat(70 - length));
+            let json = serde_json::json!({&word: {"plain": word, &word: "plain"}, "list": [word, 1]});
+            assert_eq!(crate::json::Document::from_json(&json).root().to_json(), json);
+        }
     }
 
     #[test]

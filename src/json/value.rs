@@ -48,7 +48,9 @@ impl<'a> Value<'a> {
     }
 
     pub fn same_bytes(self, other: Self) -> bool {
-        std::ptr::eq(self.raw(), other.raw()) || self.raw() == other.raw()
+        let [mine, theirs] =
+            [self, other].map(|value| &value.text.as_bytes()[value.node.start as usize..value.node.end as usize]);
+        std::ptr::eq(mine, theirs) || mine == theirs
     }
 
     /// The member's key as written, escapes included. Empty for a list item.
@@ -57,17 +59,17 @@ impl<'a> Value<'a> {
     }
 
     pub fn key(self) -> Cow<'a, str> {
-        unescape(&self.text[self.node.key.0 as usize..self.node.key.1 as usize])
+        self.unescape(&self.text[self.node.key.0 as usize..self.node.key.1 as usize])
     }
 
     /// An object's members or a list's items.
     pub fn children(self) -> impl Iterator<Item = Value<'a>> + Clone {
         let follow = move |link: u32| (link != 0).then(|| Self { node: &self.nodes[link as usize], ..self });
-        std::iter::successors(follow(self.node.first_child), move |child| follow(child.node.next))
+        std::iter::successors(follow(self.node.first_child()), move |child| follow(child.node.next))
     }
 
     pub fn is_empty(self) -> bool {
-        self.node.first_child == 0
+        self.node.first_child() == 0
     }
 
     /// The member `key`, unless it is missing or null.
@@ -86,10 +88,16 @@ impl<'a> Value<'a> {
     }
 
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        self.raw().strip_prefix('"')?.strip_suffix('"').map(unescape)
+        self.raw().strip_prefix('"')?.strip_suffix('"').map(|raw| self.unescape(raw))
+    }
+
+    #[inline]
+    fn unescape(self, raw: &'a str) -> Cow<'a, str> {
+        if self.node.has_escapes() { decode(raw).into() } else { raw.into() }
     }
 
     /// The string member `key`, or an empty string.
+    #[inline]
     pub fn string(self, key: &str) -> Cow<'a, str> {
         self.get(key).and_then(Self::as_str).unwrap_or_default()
     }
@@ -147,12 +155,6 @@ fn plain_number(raw: &str) -> Cow<'_, str> {
 }
 
 /// Like Go's decoder, reads a lone surrogate as U+FFFD.
-#[inline]
-fn unescape(raw: &str) -> Cow<'_, str> {
-    // A fold has no early exit, so it is vectorised.
-    if raw.bytes().fold(false, |found, byte| found | (byte == b'\\')) { decode(raw).into() } else { raw.into() }
-}
-
 fn decode(mut rest: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let mut out = String::with_capacity(rest.len());
