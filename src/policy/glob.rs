@@ -14,25 +14,43 @@ pub struct Globs(Vec<Glob>);
 #[serde(from = "Globs")]
 pub struct FieldGlobs(Globs);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Glob {
     text: String,
     /// The longest stretch without a wildcard. Looking for it first turns most text away cheaply.
     literal: String,
     wild: Option<WildMatch>,
+    /// Where its `*` is, if that is its only wildcard.
+    lone_star: Option<usize>,
 }
 
 impl Glob {
     fn new(text: &str) -> Self {
         let literal = text.split(['*', '?']).max_by_key(|part| part.len()).unwrap_or_default().to_owned();
-        Self { text: text.to_owned(), wild: (literal != text).then(|| WildMatch::new(text)), literal }
+        let lone_star = text.find('*').filter(|_| text.matches(['*', '?']).count() == 1);
+        Self { text: text.to_owned(), wild: (literal != text).then(|| WildMatch::new(text)), literal, lone_star }
     }
 
+    #[inline]
     fn matches(&self, text: &str) -> bool {
-        match &self.wild {
-            None => self.text == text,
-            Some(wild) => text.contains(&self.literal) && wild.matches(text),
+        match (&self.wild, self.lone_star) {
+            (None, _) => self.text == text,
+            (_, Some(star)) => {
+                text.strip_prefix(&self.text[..star]).is_some_and(|rest| rest.ends_with(&self.text[star + 1..]))
+            }
+            (Some(wild), None) => text.contains(&self.literal) && wild.matches(text),
         }
+    }
+}
+
+/// `Policy::visibility` is a hash of this text, and is stored with findings.
+impl fmt::Debug for Glob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Glob")
+            .field("text", &self.text)
+            .field("literal", &self.literal)
+            .field("wild", &self.wild)
+            .finish()
     }
 }
 
@@ -59,9 +77,9 @@ impl FieldGlobs {
         let path = dotted(path);
         self.0.0.iter().any(|glob| match &glob.wild {
             None => path.strip_prefix(&glob.text).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '['])),
-            Some(wild) => {
+            Some(_) => {
                 let parents = path.match_indices(['.', '[']).map(|(at, _)| &path[..at]);
-                path.contains(&glob.literal) && [&*path].into_iter().chain(parents).any(|place| wild.matches(place))
+                path.contains(&glob.literal) && [&*path].into_iter().chain(parents).any(|place| glob.matches(place))
             }
         })
     }
@@ -87,7 +105,7 @@ impl FieldGlobs {
 /// Spells `a["b"]` and `a['b']` as `a.b`, so that either way of writing a key matches.
 fn dotted(path: &str) -> Cow<'_, str> {
     let path = path.strip_prefix("$.").or(path.strip_prefix('.')).unwrap_or(path);
-    if !path.bytes().any(|byte| byte == b'"' || byte == b'\'') {
+    if memchr::memchr2(b'"', b'\'', path.as_bytes()).is_none() {
         return path.into();
     }
     let path = path.replace('\'', "\"").replace("[\"", ".").replace("\"]", "");
@@ -146,6 +164,25 @@ impl JsonSchema for Globs {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_short_cuts_agree_with_the_general_matcher() {
+        let words = |letters: &'static str| {
+            let longer = move |words: &Vec<String>| {
+                Some(
+                    words
+                        .iter()
+                        .flat_map(|word| letters.chars().map(move |letter| format!("{word}{letter}")))
+                        .collect(),
+                )
+            };
+            std::iter::successors(Some(vec![String::new()]), longer).take(5).flatten()
+        };
+        for pattern in words("aé*?") {
+            let (ours, general) = (Glob::new(&pattern), WildMatch::new(&pattern));
+            words("aé").for_each(|text| assert_eq!(ours.matches(&text), general.matches(&text), "{pattern} on {text}"));
+        }
+    }
 
     #[test]
     fn redaction_reaches_into_lists_that_the_glob_does_not_spell_out() {

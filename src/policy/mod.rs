@@ -15,6 +15,7 @@ pub use document::Rule;
 use document::{Document, ProtectedWriters};
 pub use glob::{FieldGlobs, Globs};
 pub use read::MAX_POLICY_BYTES;
+use scope::Shortlists;
 pub use scope::{Enforcement, Scope, Subject};
 pub(crate) use words::words;
 pub use words::{Action, Mode, Pattern, ShowValues, parsed};
@@ -47,6 +48,7 @@ pub struct Policy {
     protected: ProtectedWriters,
     /// In the order consulted: the user's, the built-in ones, the user's top level, the default top level.
     rules: Vec<Rule>,
+    shortlists: Shortlists,
 }
 
 impl Default for Policy {
@@ -83,6 +85,7 @@ impl Policy {
             breaker_per: breaker.per.or(default_breaker.per).map_or(Span::ZERO, |per| per.0),
             advice,
             protected,
+            shortlists: Shortlists::of(&rules),
             rules,
         }
     }
@@ -102,5 +105,18 @@ impl Policy {
             .iter()
             .find_map(|rule| rule.budgets.get(&pattern))
             .map_or(&[], |budget| &budget.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A stored finding loses its values when this hash changes, so an upgrade must not change it.
+    #[test]
+    fn the_visibility_hash_keeps_its_recipe() {
+        let text = "{apiVersion: churnguard.io/v1, kind: Policy, showValues: all, rules: [{redactFields: [spec.a, 'spec.*', 'b?*'], match: {names: [a*], labels: {k: v}, except: {users: [u]}}}]}";
+        assert_eq!(Policy::default().visibility, 0x664f_5e92_2978_800c);
+        assert_eq!(Policy::parse(text.as_bytes()).unwrap().visibility, 0x367b_36cd_5781_dc3c);
     }
 }

@@ -29,6 +29,15 @@ pub struct Scope<'a> {
     pub subject: Subject<'a>,
 }
 
+/// The positions of the rules that can answer what every write asks, so that the others are not read.
+#[derive(Clone, Debug)]
+pub(super) struct Shortlists {
+    /// By pattern, then per object and per writer.
+    budgets: Vec<[Vec<usize>; 2]>,
+    ignoring: Vec<usize>,
+    reads_labels: bool,
+}
+
 /// What a policy does about one pattern that is over budget.
 pub struct Enforcement<'a> {
     pub action: Action,
@@ -66,7 +75,20 @@ impl Policy {
 
     /// Whether any rule looks at labels, which then have to be remembered for writes through `/scale`.
     pub fn reads_labels(&self) -> bool {
-        self.rules.iter().any(|rule| rule.matches.reads(&|keys| keys.labels.is_some()))
+        self.shortlists.reads_labels
+    }
+}
+
+impl Shortlists {
+    pub fn of(rules: &[Rule]) -> Self {
+        let those = |has: &dyn Fn(&Rule) -> bool| (0..rules.len()).filter(|position| has(&rules[*position])).collect();
+        let setting =
+            |pattern| [false, true].map(|per_writer| those(&|rule| rule.budget(pattern, per_writer).is_some()));
+        Self {
+            budgets: Pattern::ALL.iter().copied().map(setting).collect(),
+            ignoring: those(&|rule| !rule.ignore_fields.is_empty()),
+            reads_labels: rules.iter().any(|rule| rule.matches.reads(&|keys| keys.labels.is_some())),
+        }
     }
 }
 
@@ -80,14 +102,17 @@ impl<'a> Scope<'a> {
 
     /// The limits and the rule that sets them, unless the pattern is unlimited.
     pub fn budget(&self, pattern: Pattern, per_writer: bool) -> Option<(&'a [Limit], &'a Rule)> {
-        let (position, budget) =
-            self.first(|rule| if per_writer { &rule.writer_budgets } else { &rule.budgets }.get(&pattern))?;
-        (!budget.0.is_empty()).then(|| (&budget.0[..], &self.policy.rules[position]))
+        let rule = self.matching(&self.policy.shortlists.budgets[pattern as usize][usize::from(per_writer)]).next()?;
+        rule.budget(pattern, per_writer).filter(|limits| !limits.is_empty()).map(|limits| (limits, rule))
     }
 
     /// The rules that ignore some field of this write.
     pub fn ignoring(&self) -> impl Iterator<Item = &'a Rule> {
-        self.policy.rules.iter().filter(|rule| !rule.ignore_fields.is_empty() && rule.matches.holds(&self.subject))
+        self.matching(&self.policy.shortlists.ignoring)
+    }
+
+    fn matching(&self, positions: &[usize]) -> impl Iterator<Item = &'a Rule> {
+        positions.iter().map(|position| &self.policy.rules[*position]).filter(|rule| rule.matches.holds(&self.subject))
     }
 
     pub fn show_values(&self) -> ShowValues {
@@ -156,6 +181,10 @@ impl Enforcement<'_> {
 }
 
 impl Rule {
+    fn budget(&self, pattern: Pattern, per_writer: bool) -> Option<&[Limit]> {
+        if per_writer { &self.writer_budgets } else { &self.budgets }.get(&pattern).map(|budget| &budget.0[..])
+    }
+
     pub(super) fn sets_budget(&self, pattern: Pattern) -> bool {
         self.budgets.contains_key(&pattern) || self.writer_budgets.contains_key(&pattern)
     }
@@ -182,10 +211,10 @@ impl Match {
 
     fn holds_for_object(&self, subject: &Subject<'_>) -> bool {
         let is_named = |(resource, name): (&str, &str)| {
-            let plural = resource.split_once('.').map(|(plural, _)| plural);
+            let plural = || resource.bytes().position(|byte| byte == b'.').map(|dot| &resource[..dot]);
             self.resources
                 .as_ref()
-                .is_none_or(|globs| globs.matches(resource) || plural.is_some_and(|plural| globs.matches(plural)))
+                .is_none_or(|globs| globs.matches(resource) || plural().is_some_and(|plural| globs.matches(plural)))
                 && allows(&self.names, name)
         };
         let has_label = |(key, values): (&String, &Globs)| {
