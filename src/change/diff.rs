@@ -1,11 +1,12 @@
 //! Walks two objects side by side, and descends only where their bytes differ.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{
-    Change, ChangeKind, ListKey, Locator,
+    Change, ChangeKind, ListKey, Locator, Section,
     list::Identities,
     path::{Segment, push_key, render},
     timestamps::differ_only_in_times,
@@ -38,7 +39,7 @@ impl<'a> Diff<'a> {
     pub fn between(old: Value<'a>, new: Value<'a>, now: Time) -> Self {
         let mut walk = Walk { diff: Self::default(), place: SmallVec::new(), now };
         walk.compare(Some(old), Some(new));
-        walk.diff.changes.sort_by_cached_key(Change::section);
+        walk.diff.changes.sort_by_key(|change| change.section);
         walk.diff
     }
 
@@ -48,7 +49,7 @@ impl<'a> Diff<'a> {
             && old.get("apiVersion").zip(new.get("apiVersion")).is_some_and(|(old, new)| old.as_str() != new.as_str())
         {
             self.changes.retain(|change| {
-                change.section() == super::Section::Metadata
+                change.section == Section::Metadata
                     || change.before.zip(change.after).is_some_and(|(old, new)| old.kind() == new.kind())
             });
             self.truncated = true;
@@ -67,6 +68,7 @@ impl<'a> Diff<'a> {
         keys.iter().for_each(|key| push_key(&mut path, key.as_ref()));
         let field = locator.identity();
         let change = Change {
+            section: Section::of(&path),
             path,
             locator,
             kind: ChangeKind::Value,
@@ -123,9 +125,14 @@ impl<'a> Walk<'a> {
         while let (Some(&before), Some(&after)) = (olds.peek(), news.peek())
             && before.raw_key() == after.raw_key()
         {
-            self.compare_member(after, Some(before), Some(after));
+            if !before.same_bytes(after) {
+                self.compare_member(after, Some(before), Some(after));
+            }
             olds.next();
             news.next();
+        }
+        if olds.peek().is_none() && news.peek().is_none() {
+            return;
         }
         // The keys no longer line up: one came or went, or a tool has sorted them.
         let mut unmatched: SmallVec<[_; 8]> = olds.map(|member| Some((member.key(), member))).collect();
@@ -245,8 +252,10 @@ impl<'a> Walk<'a> {
         let field = if kind == ChangeKind::Members { !locator.identity() } else { locator.identity() };
         let anchor =
             if kind == ChangeKind::Item { !Locator::of(&self.place[..self.place.len() - 1]).identity() } else { field };
+        let path = render(&self.place);
         self.diff.changes.push(Change {
-            path: render(&self.place),
+            section: Section::of(&path),
+            path,
             locator,
             kind,
             before,

@@ -1,7 +1,5 @@
 //! Finds the key by which a list's items can be matched.
 
-use std::fmt::Write;
-
 use smallvec::SmallVec;
 
 use crate::{
@@ -48,7 +46,7 @@ impl ListKey {
     fn identities(self, list: Option<Value<'_>>) -> Option<Identities> {
         let identities: Identities =
             list.into_iter().flat_map(Value::children).map(|item| self.identity(item)).collect::<Option<_>>()?;
-        let mut sorted = identities.clone();
+        let mut sorted = Identities::from_slice(&identities);
         sorted.sort_unstable();
         sorted.windows(2).all(|pair| pair[0] != pair[1]).then_some(identities)
     }
@@ -64,9 +62,11 @@ impl ListKey {
     pub fn push_item(self, path: &mut String, item: Value<'_>) {
         for (position, name) in KEYS[self.0 as usize].iter().enumerate() {
             let value = item.get(name).map(|part| part.as_str().unwrap_or(part.raw().into())).unwrap_or_default();
+            path.extend([if position == 0 { "[" } else { "," }, name, "="]);
             // These would make the path ambiguous.
-            let value = shortened(&value, 128).replace(['[', ']', ',', '"'], "_");
-            _ = write!(path, "{}{name}={value}", if position == 0 { '[' } else { ',' });
+            path.extend(
+                shortened(&value, 128).chars().map(|c| if matches!(c, '[' | ']' | ',' | '"') { '_' } else { c }),
+            );
         }
         path.push(']');
     }

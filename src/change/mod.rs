@@ -18,6 +18,7 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 pub struct Change<'a> {
     /// As a person would write it: `spec.containers[name=main].image`.
     pub path: String,
+    pub section: Section,
     pub locator: Locator,
     pub kind: ChangeKind,
     pub before: Option<Value<'a>>,
@@ -54,13 +55,13 @@ pub enum Section {
     Status,
 }
 
-impl Change<'_> {
-    pub fn section(&self) -> Section {
-        match self.path.split(['.', '[']).next() {
-            Some("status") => Section::Status,
-            Some("metadata") if self.path.contains(LAST_APPLIED) => Section::LastApplied,
-            Some("metadata") => Section::Metadata,
-            _ => Section::Content,
+impl Section {
+    fn of(path: &str) -> Self {
+        match path.as_bytes().split(|byte| matches!(byte, b'.' | b'[')).next() {
+            Some(b"status") => Self::Status,
+            Some(b"metadata") if path.contains(LAST_APPLIED) => Self::LastApplied,
+            Some(b"metadata") => Self::Metadata,
+            _ => Self::Content,
         }
     }
 }

@@ -44,7 +44,7 @@ pub fn read<'a>(changes: &'a [Change<'a>], history: &Fields, writer: &Writer) ->
             }
         }
         let has_substance =
-            matches!(change.kind, ChangeKind::Value | ChangeKind::Item) && change.section() != Section::LastApplied;
+            matches!(change.kind, ChangeKind::Value | ChangeKind::Item) && change.section != Section::LastApplied;
         reading.brings_news |= has_substance && matches!(kind, Move::New | Move::Retry | Move::HandOff);
         if only_echoes || !is_echo(change) {
             judged.push((change, kind));
@@ -65,9 +65,7 @@ pub fn read<'a>(changes: &'a [Change<'a>], history: &Fields, writer: &Writer) ->
             .fields
             .extend(judged.iter().filter(|(change, kind)| belongs(pattern, change, *kind)).map(|(change, _)| *change));
         if let Some(first) = reading.fields.first().copied() {
-            reading
-                .fields
-                .retain(|change| (change.section() == Section::Status) == (first.section() == Section::Status));
+            reading.fields.retain(|change| (change.section == Section::Status) == (first.section == Section::Status));
             reading.pattern = Some(pattern);
             break;
         }
@@ -77,5 +75,5 @@ pub fn read<'a>(changes: &'a [Change<'a>], history: &Fields, writer: &Writer) ->
 
 /// Whether a field moves only because others do.
 fn is_echo(change: &Change<'_>) -> bool {
-    change.section() == Section::LastApplied || change.path.ends_with(".observedGeneration")
+    change.section == Section::LastApplied || change.path.ends_with(".observedGeneration")
 }

@@ -189,11 +189,8 @@ impl Engine {
         }
         if tally.rhythm.last().is_none() && !tally.key.per_writer {
             let is_field = |field| field == field_of(count) || count.fields.iter().any(|change| change.anchor == field);
-            tally.finding = self.book.restored(
-                count.pattern,
-                count.related.map_or_else(|| visit.write.key(), ObjectRef::key),
-                is_field,
-            );
+            tally.finding =
+                self.book.restored(count.pattern, count.related.map_or(visit.key, ObjectRef::key), is_field);
         }
         let mut usage = tally.window.usage(limits, now)?;
         if let Some(((_, occurrences @ 2..), since)) = count.event.zip(tally.rhythm.last()) {
@@ -261,7 +258,7 @@ impl Engine {
             stored_bytes: count.is_stored.then_some(bytes),
         };
         if key.per_writer && tally.finding.is_none() {
-            tally.trail.note_object(visit.write.key());
+            tally.trail.note_object(visit.key);
         }
         let follows = count.follows.is_some_and(|changed| tally.rhythm.last().is_none_or(|last| last <= changed));
         let trail = self.trail(tally);
@@ -293,7 +290,7 @@ impl Engine {
             _ => 3,
         };
         tally.is_suspect |= trail.count >= enough_to_suspect || *decision > Decision::Allowed;
-        tally.changes_content = count.fields.first().is_some_and(|change| change.section() == Section::Content);
+        tally.changes_content = count.fields.first().is_some_and(|change| change.section == Section::Content);
         if is_shown {
             tally.rhythm.beat(visit.now);
         }
@@ -339,7 +336,7 @@ fn tally_key(visit: &Visit<'_>, count: &Count<'_>, rule: &Rule, per_writer: bool
         // A rule may give one writer's writes to some objects a budget of their own.
         return key(hash_of([rule.name.as_str()]));
     }
-    let user = hash_of([visit.writer.user.as_str()]).wrapping_add(clues.driven.into());
+    let user = visit.user.wrapping_add(clues.driven.into());
     match pattern {
         Pattern::Recreate => key(0),
         Pattern::Event => key(field_of(count)),

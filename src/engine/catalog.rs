@@ -1,11 +1,12 @@
 //! What the writes have shown of each kind: its names, its scope and where it keeps its replica count.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{Arc, LazyLock},
 };
 
 use compact_str::CompactString;
+use foldhash::HashMap;
 
 use crate::{
     json::Value,
@@ -112,7 +113,8 @@ impl Catalog {
             .get(&hash_of([&*write.group, &write.resource]))
             .map(|entry| entry.kind.as_str())
             .filter(|kind| !kind.is_empty());
-        let kind = learned.or_else(|| WELL_KNOWN.into_iter().find(|kind| guess_resource(kind) == write.resource));
+        let singular = write.resource.strip_suffix('s').unwrap_or_default();
+        let kind = learned.or_else(|| WELL_KNOWN.into_iter().find(|kind| kind.eq_ignore_ascii_case(singular)));
         let uid = write.old.as_ref().or(write.new.as_ref()).map(|body| (&*body.metadata.uid).into());
         let (group, version, resource, namespace, name) = (
             (&*write.group).into(),

@@ -35,7 +35,7 @@ impl Engine {
         let deleter = history.life.deleter(visit.writer, now);
         let uid = write.new.as_ref().map_or(0, |new| hash_of([&*new.metadata.uid]));
         history.start_anew(uid);
-        history.creator = hash_of([visit.writer.user.as_str()]);
+        history.creator = visit.user;
         if let Some(new) = &write.new {
             self.learn_object(visit, history, new);
         }
@@ -129,7 +129,7 @@ impl Engine {
             // A DELETE that something else refuses leaves the object as it was, and the next one begins again.
             history.is_removed = !visit.is_attempt() || (history.owner.is_some() && !is_recreation);
             if !write.is("", "pods") {
-                self.workloads.peek(hash_of([&*write.namespace]), |workloads| workloads.forget(write.key()));
+                self.workloads.peek(hash_of([&*write.namespace]), |workloads| workloads.forget(visit.key));
             }
         }
         verdict
@@ -152,7 +152,7 @@ impl Engine {
             && is_first
             && !has_finished
             && !parent.is_being_deleted;
-        let outsider = history.creator != 0 && history.creator != hash_of([visit.writer.user.as_str()]);
+        let outsider = history.creator != 0 && history.creator != visit.user;
         let grandparent = owner_key(&parent);
 
         let count = is_turnover.then(|| {

@@ -112,6 +112,9 @@ struct Visit<'a> {
     policy: &'a Policy,
     now: Time,
     resource: CompactString,
+    /// The object's key, and a hash of the user.
+    key: u64,
+    user: u64,
     labels: Option<Value<'a>>,
     is_being_deleted: bool,
 }
@@ -173,16 +176,18 @@ impl Engine {
         }
         self.catalog.learn(write);
         self.terminating.learn(write, now);
-        let mut profile = self.users.take(hash_of([&*write.user]));
+        let (key, user) = (write.key(), hash_of([&*write.user]));
+        let mut profile = self.users.take(user);
         let writer = profile.identify(write);
         self.users.put(profile);
 
         let resource = qualified(&write.group, &write.resource);
-        let mut visit = Visit { write, writer: &writer, policy, now, resource, labels: None, is_being_deleted: false };
+        let mut visit =
+            Visit { write, writer: &writer, policy, now, resource, key, user, labels: None, is_being_deleted: false };
         let verdict = if write.is_event() {
             self.observe_event(&visit)
         } else {
-            let mut history = self.objects.take(write.key());
+            let mut history = self.objects.take(key);
             let is_current = self.catch_up(&visit, &mut history, diff.as_ref().map_or(&[], |diff| &diff.changes));
             let remembered = history.labels.clone().filter(|_| !write.carries_object());
             visit.labels = remembered

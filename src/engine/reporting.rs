@@ -8,9 +8,9 @@ use super::{
     history::Tally,
 };
 use crate::{
-    finding::{Decision, Reveal, Sample},
+    finding::{Decision, Record, Reveal, Sample},
     policy::{Action, Enforcement, Limit, Mode, Pattern, ShowValues},
-    text::{hash_of, listed, printable, shortened},
+    text::{listed, printable, shortened},
     time::{Span, Time},
     write::Writer,
 };
@@ -53,48 +53,12 @@ impl Engine {
             record.trail.illustrate(visit.writer, sample, usages);
         }
         if reading.decision > Decision::Allowed {
-            record.last_over = now;
-            if is_new
-                || !scope
-                    .budget(count.pattern, reading.key.per_writer)
-                    .is_some_and(|(limits, _)| limits.contains(&record.head.budget))
-            {
-                record.head.budget = usage.limit;
-            }
+            note_excess(record, reading, is_new, now);
         }
-        // The two sides of a fight may fall under different rules, and the stricter is the one to name.
-        if decision >= Decision::WouldReject
-            || count.pattern != Pattern::Fight
-            || enforcement.action >= record.head.action
-            || record.policy != visit.policy.hash
-        {
-            if record.head.rule != enforcement.rule {
-                record.head.rule = enforcement.rule.to_owned();
-            }
-            (record.head.action, record.policy) = (enforcement.action, visit.policy.hash);
-        }
-        if let Some((report, _)) = count.event {
-            record.head.reason = Some(shortened(&report.reason, 128).into());
-            record.head.message = (scope.show_values() != ShowValues::None
-                && !scope.redacting().any(|rule| rule.redact_fields.covers("message")))
-            .then(|| shortened(&report.message, 1024).into());
-        }
-        let period = tally.rhythm.period();
-        if period > Span::ZERO {
-            // The views round long periods further; programs get whole seconds.
-            record.head.period_seconds = if period < Span::minutes(1) {
-                period.rounded().max(Span(1000)).as_seconds_f64()
-            } else {
-                period.as_seconds_f64().round()
-            };
-        }
-        record.clues.merge(&count.clues);
-        record.head.rejected += u64::from(decision == Decision::Rejected);
-        record.head.would_reject += u64::from(decision == Decision::WouldReject);
+        describe(record, visit, reading, &enforcement, tally.rhythm.period());
 
         let is_told = decision == Decision::Rejected
-            || (enforcement.action > Action::Log
-                && record.may_warn(hash_of([visit.writer.user.as_str()]), decision, now));
+            || (enforcement.action > Action::Log && record.may_warn(visit.user, decision, now));
         let (finding, is_first_refusal) =
             (record.head.id.clone(), decision == Decision::Rejected && record.head.rejected == 1);
         let budget = if usage.is_over() { usage.limit } else { record.head.budget };
@@ -173,4 +137,51 @@ impl Engine {
             visit.policy.visibility,
         )
     }
+}
+
+fn note_excess(record: &mut Record, Reading { count, scope, key, usage, .. }: &Reading<'_>, is_new: bool, now: Time) {
+    record.last_over = now;
+    let limits = scope.budget(count.pattern, key.per_writer).map_or(&[][..], |(limits, _)| limits);
+    if is_new || !limits.contains(&record.head.budget) {
+        record.head.budget = usage.limit;
+    }
+}
+
+/// Brings the finding's rule, Event, period and totals up to date with this write.
+fn describe(
+    record: &mut Record,
+    visit: &Visit<'_>,
+    reading: &Reading<'_>,
+    enforcement: &Enforcement<'_>,
+    period: Span,
+) {
+    let Reading { count, scope, decision, .. } = *reading;
+    // The two sides of a fight may fall under different rules, and the stricter is the one to name.
+    if decision >= Decision::WouldReject
+        || count.pattern != Pattern::Fight
+        || enforcement.action >= record.head.action
+        || record.policy != visit.policy.hash
+    {
+        if record.head.rule != enforcement.rule {
+            record.head.rule = enforcement.rule.to_owned();
+        }
+        (record.head.action, record.policy) = (enforcement.action, visit.policy.hash);
+    }
+    if let Some((report, _)) = count.event {
+        record.head.reason = Some(shortened(&report.reason, 128).into());
+        record.head.message = (scope.show_values() != ShowValues::None
+            && !scope.redacting().any(|rule| rule.redact_fields.covers("message")))
+        .then(|| shortened(&report.message, 1024).into());
+    }
+    if period > Span::ZERO {
+        // The views round long periods further; programs get whole seconds.
+        record.head.period_seconds = if period < Span::minutes(1) {
+            period.rounded().max(Span(1000)).as_seconds_f64()
+        } else {
+            period.as_seconds_f64().round()
+        };
+    }
+    record.clues.merge(&count.clues);
+    record.head.rejected += u64::from(decision == Decision::Rejected);
+    record.head.would_reject += u64::from(decision == Decision::WouldReject);
 }

@@ -94,7 +94,7 @@ impl Engine {
             let name = self.catalog.written(write).to_string();
             let mut workloads = self.workloads.take(hash_of([&*write.namespace]));
             workloads.remember(Workload {
-                key: write.key(),
+                key: visit.key,
                 name,
                 selector,
                 pod_labels: labels_of(Some(pod_labels)),
@@ -217,12 +217,12 @@ impl Engine {
         } else {
             update::read(&changes, &history.fields, visit.writer)
         };
-        let user = hash_of([visit.writer.user.as_str()]);
+        let user = visit.user;
         let count = reading.pattern.map(|pattern| {
             let status = reading
                 .fields
                 .first()
-                .map_or(write.subresource == "status", |change| change.section() == Section::Status);
+                .map_or(write.subresource == "status", |change| change.section == Section::Status);
             let driven = !status
                 && !matches!(pattern, Pattern::Noop | Pattern::Fight)
                 && self.passes_on_a_change(visit, history);
@@ -253,10 +253,10 @@ impl Engine {
             return verdict;
         }
 
-        if changes[0].section() != Section::Status {
+        if changes[0].section != Section::Status {
             history.changed = (now, user);
         }
-        if changes[0].section() == Section::Content {
+        if changes[0].section == Section::Content {
             history.content_changed = now;
         }
         if is_scale {
@@ -301,7 +301,7 @@ pub(super) fn owner_key(history: &History) -> Option<u64> {
 
 /// Returns whether the policy ignored any. Such a change, a lock's renewal for one, must not be refused with the rest.
 fn drop_ignored(visit: &Visit<'_>, changes: &mut Vec<Change<'_>>) -> bool {
-    changes.retain(|change| change.section() != Section::Metadata || !change.path.contains(FINDING_ANNOTATION));
+    changes.retain(|change| change.section != Section::Metadata || !change.path.contains(FINDING_ANNOTATION));
     if changes.is_empty() {
         return false;
     }

@@ -1,7 +1,8 @@
 //! Keeps the findings: opens and groups them, links them to their causes, and resolves them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{
@@ -29,6 +30,10 @@ pub struct Book {
     records: BTreeMap<u64, Record>,
     next_number: u64,
     by_object: Numbers,
+    // The next three spare a full book from reading every record for each write that finds no room.
+    by_group: Numbers,
+    counts: [usize; Pattern::ALL.len()],
+    may_have_resolved: bool,
     notices: Vec<Notice>,
     /// Findings that there was no room for, or that had to make room.
     pub dropped: u64,
@@ -113,7 +118,7 @@ impl Book {
     pub fn open(&mut self, opening: Opening, now: Time) -> Option<u64> {
         let mut record = Self::record_of(opening, now);
         let (key, objects, count) = (record.head.object.key(), record.trail.take_objects(), record.trail.count);
-        record.cause = self.cause_of(&record, &Numbers::new()).map(|cause| self.root(cause));
+        record.cause = self.cause_of(&record, &Numbers::default()).map(|cause| self.root(cause));
         let alike = |other: &Record| {
             (other.head.pattern, other.head.per_writer, other.field)
                 == (record.head.pattern, record.head.per_writer, record.field)
@@ -127,10 +132,9 @@ impl Book {
         };
         let same_object = self.on(key).find(|(_, other)| alike(other) && same_loop(other)).map(|(number, _)| number);
         let same_cause = || {
-            self.records
-                .iter()
-                .find(|(_, other)| other.group == record.group && other.is_open() && other.cause == record.cause)
-                .map(|(number, _)| *number)
+            self.listed(&self.by_group, record.group)
+                .find(|(_, other)| other.is_open() && other.cause == record.cause)
+                .map(|(number, _)| number)
         };
         let object = record.head.object.clone();
         let number = match same_object.or_else(same_cause) {
@@ -180,33 +184,33 @@ impl Book {
             record.head.id = ids.find(|id| self.records().all(|other| other.head.id != *id))?;
         }
         self.next_number += 1;
+        self.by_group.entry(record.group).or_default().push(self.next_number);
+        self.counts[record.head.pattern as usize] += 1;
+        self.may_have_resolved |= !record.is_open();
         self.records.insert(self.next_number, record);
         Some(self.next_number)
     }
 
     /// Gives up a resolved finding, or one of the most numerous pattern, so that a flood of one pattern hides no other.
     fn make_room(&mut self, wanted: Pattern) -> Option<()> {
-        let commonest = Pattern::ALL
-            .iter()
-            .copied()
-            .max_by_key(|pattern| self.records().filter(|record| record.head.pattern == *pattern).count());
+        let commonest = Pattern::ALL.iter().copied().max_by_key(|pattern| self.counts[*pattern as usize]);
+        if commonest == Some(wanted) && !self.may_have_resolved {
+            return None;
+        }
         let expendable = self.records.iter().filter(|(_, record)| {
             !record.is_open() || (Some(record.head.pattern) == commonest && commonest != Some(wanted))
         });
-        let victim =
-            expendable.min_by_key(|(_, record)| (record.is_open(), record.trail.last)).map(|(number, _)| *number);
-        victim.map(|number| self.remove(number))
+        let victim = expendable.min_by_key(|(_, record)| (record.is_open(), record.trail.last));
+        self.may_have_resolved = victim.is_some_and(|(_, record)| !record.is_open());
+        self.remove(*victim?.0);
+        Some(())
     }
 
     fn remove(&mut self, number: u64) {
-        for key in self.records.remove(&number).into_iter().flat_map(|record| record.objects.into_keys()) {
-            if self.by_object.get_mut(&key).is_some_and(|numbers| {
-                numbers.retain(|other| *other != number);
-                numbers.is_empty()
-            }) {
-                self.by_object.remove(&key);
-            }
-        }
+        let Some(record) = self.records.remove(&number) else { return };
+        self.counts[record.head.pattern as usize] -= 1;
+        unlist(&mut self.by_group, record.group, number);
+        record.objects.into_keys().for_each(|key| unlist(&mut self.by_object, key, number));
     }
 
     fn count_object(&mut self, number: u64, key: u64, writes: u64) {
@@ -281,6 +285,7 @@ impl Book {
             if record.is_open() && record.has_ended(now) {
                 (record.head.state, record.head.resolved_at) = (State::Resolved, Some(now));
                 record.revision += 1;
+                self.may_have_resolved = true;
                 self.notices.push(Notice { kind: NoticeKind::Resolved, finding: record.finding() });
             }
             if may_patch
@@ -299,7 +304,7 @@ impl Book {
     }
 
     fn link_causes(&mut self) {
-        let mut by_ancestor = Numbers::new();
+        let mut by_ancestor = Numbers::default();
         for (number, record) in &self.records {
             record.ancestors.iter().for_each(|key| by_ancestor.entry(*key).or_default().push(*number));
         }
@@ -352,6 +357,14 @@ impl Book {
 
     fn listed<'a>(&'a self, index: &'a Numbers, key: u64) -> impl Iterator<Item = (u64, &'a Record)> {
         index.get(&key).into_iter().flatten().filter_map(|number| Some((*number, self.records.get(number)?)))
+    }
+}
+
+fn unlist(index: &mut Numbers, key: u64, number: u64) {
+    let Some(numbers) = index.get_mut(&key) else { return };
+    numbers.retain(|other| *other != number);
+    if numbers.is_empty() {
+        index.remove(&key);
     }
 }
 

@@ -1,7 +1,6 @@
 //! A finding while the engine keeps it.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 

@@ -1,7 +1,8 @@
 //! What a loop has done so far. It is kept from the first counted write, so a finding opens with its past.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{
@@ -234,7 +235,7 @@ impl Trail {
             fields: std::mem::take(&mut finding.fields),
             evidence: std::mem::take(&mut finding.evidence),
             timeline,
-            objects: HashMap::new(),
+            objects: HashMap::default(),
         };
         Self {
             count: finding.count,

@@ -63,7 +63,8 @@ pub fn object_key(group: &str, resource: &str, namespace: &str, name: &str) -> u
 
 /// `deployments.apps`, or `pods` in the core group.
 pub fn qualified(group: &str, resource: &str) -> CompactString {
-    if group.is_empty() { resource.into() } else { format_compact!("{resource}.{group}") }
+    let resource = CompactString::new(resource);
+    if group.is_empty() { resource } else { resource + "." + group }
 }
 
 /// The group and the version.

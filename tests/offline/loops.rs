@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 use crate::{
     assert_contains, findings_of,
     harness::{
-        objects::{configmap, in_namespace, object, with, workload},
-        sim::{Sim, built_in, owned},
+        churnguard,
+        objects::{configmap, in_namespace, object, policy, with, workload},
+        process::file,
+        run,
+        sim::{Sim, built_in, lines, owned},
     },
 };
 
@@ -402,4 +405,21 @@ fn a_finding_resolves_after_a_quiet_that_suits_its_period_and_reopens_under_its_
     assert_eq!(state, "open");
     assert_eq!(play(0, 9000.0), (1, id.clone(), "resolved".into()));
     assert_eq!(play(10, 0.0), (1, id, "open".into()));
+}
+
+#[test]
+fn when_findings_are_at_their_cap_a_new_one_waits_for_one_to_resolve() {
+    let policy = file("policy.yaml", policy("budgets: {noop: 0/1m}"));
+    let mut sim = Sim::default();
+    let repeat = |sim: &mut Sim, name: &str| (0..2).for_each(|_| _ = sim.put(name, configmap(name, 0)));
+    (0..2000).for_each(|number| repeat(&mut sim, &format!("map-{number}")));
+    repeat(&mut sim, "too-early");
+    sim.wait(3600.0);
+    ["later", "later-still"].into_iter().for_each(|name| repeat(&mut sim, name));
+
+    let reviews = file("reviews.jsonl", lines(&sim.reviews));
+    let report = run(churnguard().args(["replay", "-o", "json", "--policy"]).args([policy, reviews])).json();
+    let findings = report["findings"].as_array().unwrap();
+    let has = |name: &str| findings.iter().any(|finding| finding["object"]["name"] == name);
+    assert_eq!((findings.len(), ["too-early", "later", "later-still"].map(has)), (2000, [false, true, true]));
 }
