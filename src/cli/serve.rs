@@ -23,7 +23,7 @@ use crate::{
     engine::{Engine, Identity, Settings},
     finding::HashKey,
     policy::Policy,
-    server::{self, Connections, Guard, Recorder, Role, Tls, TlsFiles},
+    server::{self, Connections, Guard, Recorder, Role, Routes, Tls, TlsFiles, Webhook},
     time::Span,
 };
 
@@ -192,7 +192,7 @@ impl Serve {
             client.map(|client| tokio::spawn(cluster::run(client, guard.clone(), settings, effects, stop.clone())));
         let connections = Connections::start(guard.clone());
         for (listener, routes) in [
-            (webhook, server::webhook(&guard)),
+            (webhook, Routes::Tls(Webhook::new(guard.clone()).into())),
             (probes, server::probes(&guard)),
             (ui, server::ui(&guard, self.ui_host)),
         ] {

@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
-use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use memmap2::MmapMut;
 
 use crate::source::review::{UidScanner, Unexamined};
 
@@ -23,6 +24,8 @@ const DEADLINE: Duration = Duration::from_secs(10);
 pub struct InFlight {
     small: AtomicUsize,
     large: AtomicUsize,
+    /// Large bodies read a chunk each in turn, so a small review waits for one chunk and not for one from each.
+    large_turn: tokio::sync::Mutex<()>,
 }
 
 /// Counts as in flight until dropped. Bytes count as they arrive, so announcing a body reserves nothing.
@@ -30,6 +33,13 @@ pub struct Share<'a> {
     pools: &'a InFlight,
     is_large: bool,
     bytes: usize,
+}
+
+/// A body that is arriving.
+enum Buffer {
+    Heap(Vec<u8>),
+    /// With its length. The allocator would hold on to the pages of every body given up halfway, far past the limit.
+    Mapped(MmapMut, usize),
 }
 
 pub enum Received<'a> {
@@ -40,37 +50,82 @@ pub enum Received<'a> {
     Broken,
 }
 
-pub async fn receive(body: Body, in_flight: &InFlight) -> Received<'_> {
+pub async fn receive(body: Incoming, in_flight: &InFlight) -> Received<'_> {
     tokio::time::timeout(DEADLINE, read(body, in_flight)).await.ok().flatten().unwrap_or(Received::Broken)
 }
 
-async fn read(mut body: Body, pools: &InFlight) -> Option<Received<'_>> {
+async fn read(mut body: Incoming, pools: &InFlight) -> Option<Received<'_>> {
     let announced = body.size_hint().exact().map(|length| length as usize);
     let mut share = Share { pools, is_large: announced.is_none_or(|length| length > LARGE), bytes: 0 };
-    let mut kept = Vec::new();
+    let mut kept = Buffer::Heap(Vec::new());
     while let Some(frame) = body.frame().await {
         let Ok(chunk) = frame.ok()?.into_data() else { continue };
-        let is_too_large = announced.unwrap_or(0).max(kept.len() + chunk.len()) > MAX_REVIEW;
-        if is_too_large || !share.grow(chunk.len()) {
+        let is_too_large = announced.unwrap_or(0).max(kept.bytes().len() + chunk.len()) > MAX_REVIEW;
+        let fits = !is_too_large && share.grow(chunk.len());
+        if fits && announced == Some(chunk.len()) {
+            return Some(Received::Whole(chunk, share));
+        }
+        if !fits || kept.push(&chunk).is_err() {
             let mut scanner = UidScanner::default();
-            [&kept[..], &chunk].into_iter().for_each(|bytes| scanner.feed(bytes));
+            [kept.bytes(), &chunk].into_iter().for_each(|bytes| scanner.feed(bytes));
             drop((kept, share));
             // The API server reads no answer before it has sent the whole request.
             while let Some(frame) = body.frame().await {
                 frame.ok()?.data_ref().into_iter().for_each(|chunk| scanner.feed(chunk));
+                pools.take_turn().await;
             }
             return Some(Received::Discarded(
                 if is_too_large { Unexamined::TooLarge } else { Unexamined::Overload },
                 scanner.uid,
             ));
         }
-        if announced == Some(chunk.len()) {
-            return Some(Received::Whole(chunk, share));
+        if share.is_large {
+            pools.take_turn().await;
         }
-        kept.reserve_exact(announced.unwrap_or(0).saturating_sub(kept.len()));
-        kept.extend_from_slice(&chunk);
     }
-    Some(Received::Whole(kept.into(), share))
+    Some(Received::Whole(kept.into_bytes(), share))
+}
+
+impl InFlight {
+    async fn take_turn(&self) {
+        let _turn = self.large_turn.lock().await;
+        tokio::task::yield_now().await;
+    }
+}
+
+impl Buffer {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Mapped(pages, length) => &pages[..*length],
+        }
+    }
+
+    /// The total must stay within `MAX_REVIEW`.
+    fn push(&mut self, chunk: &[u8]) -> std::io::Result<()> {
+        match self {
+            Self::Heap(bytes) if bytes.len() + chunk.len() <= LARGE => bytes.extend_from_slice(chunk),
+            Self::Heap(bytes) => {
+                // Only the pages that are written take memory.
+                let mut pages = MmapMut::map_anon(MAX_REVIEW)?;
+                pages[..bytes.len()].copy_from_slice(bytes);
+                *self = Self::Mapped(pages, bytes.len());
+                self.push(chunk)?;
+            }
+            Self::Mapped(pages, length) => {
+                pages[*length..][..chunk.len()].copy_from_slice(chunk);
+                *length += chunk.len();
+            }
+        }
+        Ok(())
+    }
+
+    fn into_bytes(self) -> Bytes {
+        match self {
+            Self::Heap(bytes) => bytes.into(),
+            Self::Mapped(pages, length) => Bytes::from_owner(pages).slice(..length),
+        }
+    }
 }
 
 impl Share<'_> {
@@ -88,5 +143,21 @@ impl Share<'_> {
 impl Drop for Share<'_> {
     fn drop(&mut self) {
         self.pool().0.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_of_any_size_up_to_the_limit_comes_out_as_it_went_in() {
+        let bytes = (0..=250).collect::<Vec<u8>>().repeat(MAX_REVIEW / 250);
+        for length in [0, LARGE, LARGE + 1, MAX_REVIEW] {
+            let mut buffer = Buffer::Heap(Vec::new());
+            bytes[..length].chunks(100_000).for_each(|chunk| buffer.push(chunk).unwrap());
+            assert_eq!(matches!(buffer, Buffer::Mapped(..)), length > LARGE);
+            assert!(buffer.into_bytes() == bytes[..length], "{length}");
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    convert::Infallible,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
@@ -9,8 +10,11 @@ use std::{
     time::Duration,
 };
 
-use axum::Router;
-use hyper::service::{Service, service_fn};
+use axum::{Router, http::Request, response::Response};
+use hyper::{
+    body::Incoming,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
@@ -25,7 +29,7 @@ use tokio::{
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Guard, tls::RELAY_NAME};
+use super::{Guard, Webhook, tls::RELAY_NAME};
 
 const MAX_CONNECTIONS: usize = 1024;
 /// In seconds, for the handshake and the first request's headers.
@@ -38,7 +42,7 @@ const DRAIN: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub enum Routes {
     Plain(Router),
-    Tls { public: Router, peers: Router },
+    Tls(Arc<Webhook>),
 }
 
 pub struct Connections {
@@ -99,20 +103,26 @@ impl Connections {
     async fn connect(self: Arc<Self>, stream: TcpStream, routes: Routes, activity: Arc<Activity>) {
         _ = stream.set_nodelay(true);
         match routes {
-            Routes::Plain(router) => self.serve(stream, router, activity).await,
-            Routes::Tls { public, peers } => {
+            Routes::Plain(router) => {
+                let router = TowerToHyperService::new(router);
+                self.serve(stream, move |request| router.call(request), activity).await
+            }
+            Routes::Tls(webhook) => {
                 let handshake = async {
                     let start = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), stream).await.ok()?;
-                    let keys = self.guard.tls.keys()?;
-                    let (config, router) = if start.client_hello().server_name() == Some(RELAY_NAME) {
-                        (&keys.relay_server, peers)
-                    } else {
-                        (&keys.public, public)
-                    };
-                    Some((start.into_stream(config.clone()).await.ok()?, router))
+                    let (keys, is_peer) =
+                        (self.guard.tls.keys()?, start.client_hello().server_name() == Some(RELAY_NAME));
+                    let config = if is_peer { &keys.relay_server } else { &keys.public };
+                    Some((start.into_stream(config.clone()).await.ok()?, is_peer))
                 };
                 match self.closing.run_until_cancelled(Box::pin(handshake)).await.flatten() {
-                    Some((stream, router)) => self.serve(stream, router, activity).await,
+                    Some((stream, is_peer)) => {
+                        let respond = move |request| {
+                            let webhook = webhook.clone();
+                            async move { Ok(webhook.route(request, is_peer).await) }
+                        };
+                        self.serve(stream, respond, activity).await
+                    }
                     None => self.guard.metrics.connections_closed.with_label_values(&["handshake"]).inc(),
                 }
             }
@@ -120,17 +130,17 @@ impl Connections {
         self.open.lock().remove(&tokio::task::id());
     }
 
-    async fn serve(
+    async fn serve<F: Future<Output = Result<Response, Infallible>> + Send + 'static>(
         self: &Arc<Self>,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        router: Router,
+        respond: impl Fn(Request<Incoming>) -> F,
         activity: Arc<Activity>,
     ) {
-        let (connections, router) = (self.clone(), TowerToHyperService::new(router));
+        let connections = self.clone();
         let service = service_fn(move |request| {
             activity.last.store(connections.tick.load(Relaxed), Relaxed);
             activity.has_asked.store(true, Relaxed);
-            router.call(request)
+            respond(request)
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(MAX_BUFFER);

@@ -1,7 +1,6 @@
 //! The Prometheus metrics. Every label is bounded, and none holds an object's name or a value.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,

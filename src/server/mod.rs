@@ -18,4 +18,4 @@ pub use guard::{Effect, Guard, PolicyState, Role};
 pub use pages::{probes, ui};
 pub use recorder::Recorder;
 pub use tls::{Pem, Tls, TlsFiles};
-pub use webhook::routes as webhook;
+pub use webhook::Webhook;

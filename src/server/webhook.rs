@@ -7,18 +7,15 @@ use std::{
 };
 
 use axum::{
-    Router,
-    body::Body,
-    extract::State,
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, Method, Request, StatusCode, header},
     response::{IntoResponse, Response},
-    routing::{get, post},
 };
 use bytes::Bytes;
-use tokio::sync::Semaphore;
+use hyper::body::Incoming;
+use tokio::{sync::Semaphore, task::yield_now};
 
 use super::{
-    Guard, Role, Routes, answer,
+    Guard, Role, answer,
     body::{self, InFlight, Received},
     pages, relay,
 };
@@ -31,7 +28,7 @@ use crate::{
 /// How long a large review waits for its turn.
 const LARGE_QUEUE: Duration = Duration::from_millis(750);
 
-struct Webhook {
+pub struct Webhook {
     guard: Arc<Guard>,
     in_flight: InFlight,
     /// Large reviews are examined one at a time, off the threads that serve the small ones.
@@ -44,43 +41,40 @@ enum Outcome {
     NotAReview(String),
 }
 
-pub fn routes(guard: &Arc<Guard>) -> Routes {
-    let webhook = Arc::new(Webhook {
-        guard: guard.clone(),
-        in_flight: InFlight::default(),
-        large_turn: Arc::new(Semaphore::new(1)),
-    });
-    let public = Router::new().route(
-        "/validate",
-        post(|State(webhook): State<Arc<Webhook>>, body: Body| async move { webhook.respond(body, false).await }),
-    );
-    let peers = Router::new()
-        .route(
-            "/validate",
-            post(|State(webhook): State<Arc<Webhook>>, body: Body| async move { webhook.respond(body, true).await }),
-        )
-        .route(relay::REPORT_PATH, get(|State(webhook): State<Arc<Webhook>>| pages::own_report(webhook.guard.clone())));
-    Routes::Tls { public: public.with_state(webhook.clone()), peers: peers.with_state(webhook) }
-}
-
 impl Webhook {
-    async fn respond(&self, body: Body, is_relayed: bool) -> Response {
+    pub fn new(guard: Arc<Guard>) -> Self {
+        Self { guard, in_flight: InFlight::default(), large_turn: Arc::new(Semaphore::new(1)) }
+    }
+
+    /// With so few routes, a router would only add its boxing to each review.
+    pub(super) async fn route(&self, request: Request<Incoming>, is_peer: bool) -> Response {
+        match (request.method(), request.uri().path()) {
+            (&Method::POST, "/validate") => self.respond(request.into_body(), is_peer).await,
+            (_, "/validate") => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response(),
+            (&Method::GET, relay::REPORT_PATH) if is_peer => {
+                pages::own_report(self.guard.clone()).await.into_response()
+            }
+            _ => StatusCode::NOT_FOUND.into_response(),
+        }
+    }
+
+    async fn respond(&self, body: Incoming, is_relayed: bool) -> Response {
         let (guard, metrics) = (&self.guard, &self.guard.metrics);
         if is_relayed && !guard.is_leader() {
             return StatusCode::MISDIRECTED_REQUEST.into_response();
         }
         let outcome = match body::receive(body, &self.in_flight).await {
             Received::Whole(bytes, _share) => {
-                let now = guard.clock.now();
+                let arrived = guard.clock.now();
                 let outcome = if !guard.is_leader() {
-                    self.relay(bytes).await
+                    Box::pin(self.relay(bytes)).await
                 } else if bytes.len() > body::LARGE {
-                    self.examine_large(bytes).await
+                    Box::pin(self.examine_large(bytes)).await
                 } else {
-                    contained(&bytes, || examine(guard, &bytes, now))
+                    self.examine_small(bytes).await
                 };
                 if !is_relayed {
-                    metrics.latency.observe((guard.clock.now() - now).as_seconds_f64());
+                    metrics.latency.observe((guard.clock.now() - arrived).as_seconds_f64());
                 }
                 outcome
             }
@@ -111,6 +105,15 @@ impl Webhook {
             Some((StatusCode::BAD_REQUEST, _)) => Outcome::NotAReview("the leader could not read it".into()),
             _ => unexamined(Unexamined::NoLeader, &bytes),
         }
+    }
+
+    /// Reviews that arrive together are all read, then all examined, then all answered.
+    /// The code of each stage fits the processor's caches, and that of all three does not.
+    async fn examine_small(&self, bytes: Bytes) -> Outcome {
+        yield_now().await;
+        let outcome = contained(&bytes, || examine(&self.guard, &bytes, self.guard.clock.now()));
+        yield_now().await;
+        outcome
     }
 
     async fn examine_large(&self, bytes: Bytes) -> Outcome {

@@ -119,6 +119,18 @@ fn a_client_ca_keeps_out_callers_without_its_certificate() {
 }
 
 #[test]
+fn the_webhook_s_port_takes_reviews_and_shows_no_findings() {
+    let webhook = Webhook::standalone("", &[]);
+    let code = |(method, path)| {
+        let review = simulated_fight("flags", 1)[0].to_string();
+        let body = if method == "POST" { review.as_bytes() } else { &[] };
+        http::send(&webhook.agent, method, &format!("https://{}{path}", webhook.address), &[], body).code
+    };
+    let requests = [("POST", "/validate?timeout=2s"), ("GET", "/validate"), ("POST", "/"), ("GET", "/api/v1/findings")];
+    assert_eq!(requests.map(code), [200, 405, 404, 404]);
+}
+
+#[test]
 fn the_page_is_read_only_and_answers_only_to_its_own_host_names() {
     let webhook = Webhook::standalone("", &["--ui-host=churnguard.example.com"]);
     let code =
