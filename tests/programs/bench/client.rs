@@ -32,9 +32,11 @@ impl Connection {
     }
 
     pub fn post(&mut self, path: &str, review: &str) {
-        let request =
-            format!("POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{review}", review.len());
-        self.0.get_mut().write_all(request.as_bytes()).unwrap();
+        // A usual review goes out in one write with its head, and a large one is not copied.
+        let (first, rest) = review.as_bytes().split_at(review.len().min(64 << 10));
+        let head = format!("POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", review.len());
+        self.0.get_mut().write_all(&[head.as_bytes(), first].concat()).unwrap();
+        self.0.get_mut().write_all(rest).unwrap();
         let head: Vec<_> = self.0.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
         assert!(head[0].contains(" 200 "), "{head:?}");
         let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use crate::{
+    churnguard,
     client::Connection,
     harness::{
         objects::{configmap, object, with, workload},
@@ -12,7 +13,6 @@ use crate::{
         webhook::Webhook,
     },
     on_load_core,
-    speed::churnguard,
 };
 
 const NUMBER: &str = "99999999";

@@ -54,7 +54,7 @@ request = function()
   local round = math.floor(number / {COPIES})
   local copy = number % {COPIES} + math.floor(round / #reviews) * {COPIES}
   number = number + 1
-  return table.concat(reviews[round % #reviews + 1], string.format("run{run}-%08d", copy))
+  return table.concat(reviews[round % #reviews + 1], string.format("r{run:03}-%08d", copy))
 end"#,
         reviews.display()
     )

@@ -5,17 +5,24 @@ mod harness;
 
 mod client;
 mod growth;
+mod latency;
 mod load;
 mod replay;
 mod rivals;
-mod speed;
+mod throughput;
+
+use harness::{
+    pki::CA,
+    webhook::{Webhook, serve_with},
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PARTS: [(&str, fn()); 5] = [
-    ("throughput", speed::throughput),
-    ("latency", speed::latency),
+const PARTS: [(&str, fn()); 6] = [
+    ("throughput", throughput::measure),
+    ("latency", latency::measure),
+    ("large", latency::large_reviews),
     ("memory", growth::memory),
     ("size", growth::size),
     ("replay", replay::run),
@@ -39,6 +46,16 @@ fn main() {
         println!("\n== {name}");
         part();
     }
+}
+
+fn churnguard() -> Webhook {
+    Webhook::start(&mut pinned(0, &serve_with(&CA.issue())))
+}
+
+fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
 }
 
 /// The same command, on one core.

@@ -2,11 +2,16 @@
 
 use std::{process::Command, sync::Arc};
 
-use axum::{Router, body::Bytes, http::header::CONTENT_TYPE, routing::post};
+use http_body_util::{BodyExt, Full};
+use hyper::{
+    Request, Response,
+    body::{Bytes, Incoming},
+    header::{CONTENT_TYPE, HeaderValue},
+    service::service_fn,
+};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
-    service::TowerToHyperService,
 };
 use kube::{
     api::DynamicObject,
@@ -67,14 +72,19 @@ pub async fn serve(is_plain: bool, address: &str, certificate: &str, key: &str) 
         )
         .unwrap();
     let answer = if is_plain { plain } else { floor };
-    let router = Router::new().route(
-        "/validate",
-        post(move |body: Bytes| async move { ([(CONTENT_TYPE, "application/json")], answer(&body)) }),
-    );
+    let service = service_fn(move |request: Request<Incoming>| async move {
+        let body = request.into_body().collect().await?.to_bytes();
+        // They take their stages in turns as churnguard does, which makes the plain way faster too.
+        tokio::task::yield_now().await;
+        let mut response = Response::new(Full::new(Bytes::from(answer(&body))));
+        tokio::task::yield_now().await;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Ok::<_, hyper::Error>(response)
+    });
     let (acceptor, listener) =
         (tokio_rustls::TlsAcceptor::from(Arc::new(config)), tokio::net::TcpListener::bind(address).await.unwrap());
     while let Ok((stream, _)) = listener.accept().await {
-        let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(router.clone()));
+        let acceptor = acceptor.clone();
         tokio::spawn(async move {
             stream.set_nodelay(true).unwrap();
             if let Ok(stream) = acceptor.accept(stream).await {
