@@ -12,6 +12,7 @@ use anyhow::{Error, anyhow, bail};
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use tokio::{
     net::TcpListener,
+    runtime::Builder,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
@@ -114,13 +115,16 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        // More threads would only contend for the engine, and each costs memory on a large node.
-        let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(workers)
-            .max_blocking_threads(4)
-            .enable_all()
-            .build()?;
+        let mut builder = match std::thread::available_parallelism().map_or(1, usize::from) {
+            1 => Builder::new_current_thread(),
+            cores => {
+                let mut builder = Builder::new_multi_thread();
+                // More threads would only contend for the engine, and each costs memory on a large node.
+                builder.worker_threads(cores.min(4));
+                builder
+            }
+        };
+        let runtime = builder.max_blocking_threads(4).enable_all().build()?;
         let (_flush_on_exit, dropped_lines) = server::logging::start(self.log_level);
         let outcome = runtime.block_on(self.serve(dropped_lines));
         runtime.shutdown_background();

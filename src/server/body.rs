@@ -65,10 +65,10 @@ async fn read(mut body: Incoming, pools: &InFlight) -> Option<Received<'_>> {
         if fits && announced == Some(chunk.len()) {
             return Some(Received::Whole(chunk, share));
         }
-        if !fits || kept.push(&chunk).is_err() {
+        if !fits || kept.push(&chunk, announced).is_err() {
             let mut scanner = UidScanner::default();
             [kept.bytes(), &chunk].into_iter().for_each(|bytes| scanner.feed(bytes));
-            drop((kept, share));
+            drop((kept, chunk, share));
             // The API server reads no answer before it has sent the whole request.
             while let Some(frame) = body.frame().await {
                 frame.ok()?.data_ref().into_iter().for_each(|chunk| scanner.feed(chunk));
@@ -80,6 +80,7 @@ async fn read(mut body: Incoming, pools: &InFlight) -> Option<Received<'_>> {
             ));
         }
         if share.is_large {
+            drop(chunk);
             pools.take_turn().await;
         }
     }
@@ -102,15 +103,17 @@ impl Buffer {
     }
 
     /// The total must stay within `MAX_REVIEW`.
-    fn push(&mut self, chunk: &[u8]) -> std::io::Result<()> {
+    fn push(&mut self, chunk: &[u8], announced: Option<usize>) -> std::io::Result<()> {
         match self {
-            Self::Heap(bytes) if bytes.len() + chunk.len() <= LARGE => bytes.extend_from_slice(chunk),
+            Self::Heap(bytes) if announced.unwrap_or(bytes.len() + chunk.len()) <= LARGE => {
+                bytes.extend_from_slice(chunk)
+            }
             Self::Heap(bytes) => {
                 // Only the pages that are written take memory.
                 let mut pages = MmapMut::map_anon(MAX_REVIEW)?;
                 pages[..bytes.len()].copy_from_slice(bytes);
                 *self = Self::Mapped(pages, bytes.len());
-                self.push(chunk)?;
+                self.push(chunk, announced)?;
             }
             Self::Mapped(pages, length) => {
                 pages[*length..][..chunk.len()].copy_from_slice(chunk);
@@ -155,7 +158,7 @@ mod tests {
         let bytes = (0..=250).collect::<Vec<u8>>().repeat(MAX_REVIEW / 250);
         for length in [0, LARGE, LARGE + 1, MAX_REVIEW] {
             let mut buffer = Buffer::Heap(Vec::new());
-            bytes[..length].chunks(100_000).for_each(|chunk| buffer.push(chunk).unwrap());
+            bytes[..length].chunks(100_000).for_each(|chunk| buffer.push(chunk, None).unwrap());
             assert_eq!(matches!(buffer, Buffer::Mapped(..)), length > LARGE);
             assert!(buffer.into_bytes() == bytes[..length], "{length}");
         }

@@ -36,7 +36,9 @@ const MAX_CONNECTIONS: usize = 1024;
 const FIRST_REQUEST: i64 = 10;
 /// Longer than the API server keeps an idle connection, so that it is the one to close.
 const IDLE: i64 = 120;
-const MAX_BUFFER: usize = 128 << 10;
+/// What a connection may hold unread. This is outside the limit on bodies in flight, and bounds a request's head too.
+const MAX_BUFFER: usize = 32 << 10;
+const HTTP2_WINDOW: u32 = 128 << 10;
 const DRAIN: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
@@ -144,6 +146,7 @@ impl Connections {
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(MAX_BUFFER);
+        builder.http2().initial_connection_window_size(HTTP2_WINDOW).initial_stream_window_size(HTTP2_WINDOW / 2);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
         if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();

@@ -2,7 +2,10 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -22,17 +25,21 @@ use super::{
 use crate::{
     json::{Fault, Index},
     source::review::{Review, UidScanner, Unexamined},
-    time::Time,
+    time::{Span, Time},
 };
 
 /// How long a large review waits for its turn.
 const LARGE_QUEUE: Duration = Duration::from_millis(750);
+/// A review that arrives this soon after another was handled is likely to have company.
+const BUSY: Span = Span(100);
 
 pub struct Webhook {
     guard: Arc<Guard>,
     in_flight: InFlight,
     /// Large reviews are examined one at a time, off the threads that serve the small ones.
     large_turn: Arc<Semaphore>,
+    /// When a small review last arrived or was answered.
+    last_active: AtomicI64,
 }
 
 enum Outcome {
@@ -43,7 +50,12 @@ enum Outcome {
 
 impl Webhook {
     pub fn new(guard: Arc<Guard>) -> Self {
-        Self { guard, in_flight: InFlight::default(), large_turn: Arc::new(Semaphore::new(1)) }
+        Self {
+            guard,
+            in_flight: InFlight::default(),
+            large_turn: Arc::new(Semaphore::new(1)),
+            last_active: AtomicI64::new(0),
+        }
     }
 
     /// With so few routes, a router would only add its boxing to each review.
@@ -71,7 +83,7 @@ impl Webhook {
                 } else if bytes.len() > body::LARGE {
                     Box::pin(self.examine_large(bytes)).await
                 } else {
-                    self.examine_small(bytes).await
+                    self.examine_small(bytes, arrived).await
                 };
                 if !is_relayed {
                     metrics.latency.observe((guard.clock.now() - arrived).as_seconds_f64());
@@ -109,10 +121,16 @@ impl Webhook {
 
     /// Reviews that arrive together are all read, then all examined, then all answered.
     /// The code of each stage fits the processor's caches, and that of all three does not.
-    async fn examine_small(&self, bytes: Bytes) -> Outcome {
-        yield_now().await;
+    async fn examine_small(&self, bytes: Bytes, arrived: Time) -> Outcome {
+        let is_busy = arrived - Time(self.last_active.swap(arrived.0, Relaxed)) < BUSY;
+        if is_busy {
+            yield_now().await;
+        }
         let outcome = contained(&bytes, || examine(&self.guard, &bytes, self.guard.clock.now()));
-        yield_now().await;
+        if is_busy {
+            yield_now().await;
+        }
+        self.last_active.store(self.guard.clock.now().0, Relaxed);
         outcome
     }
 

@@ -106,13 +106,21 @@ fn what_cannot_be_examined_is_allowed_and_counted() {
 
 #[test]
 fn many_large_reviews_at_once_are_all_answered_and_small_ones_still_examined() {
-    let (webhook, body) = (Webhook::standalone("", &[]), large(12));
-    thread::scope(|scope| {
-        (0..16).for_each(|_| _ = scope.spawn(|| assert_allowed(&webhook, &body)));
-        assert_still_finds_fights(&webhook);
-    });
-    assert!(unexamined(&webhook, "overload") > 0.0);
-    assert_eq!(webhook.metric("churnguard_reviews_total") + unexamined(&webhook, "overload"), 32.0);
+    let (body, taskset) = (large(12), system_tool(&["taskset"], "util-linux"));
+    // With one core, `serve` has another kind of runtime.
+    let (usual, mut on_one_core) = (serve_with(&CA.issue()), Command::new(taskset));
+    // SAFETY: it takes no arguments.
+    let core = unsafe { libc::sched_getcpu() };
+    on_one_core.env_clear().args(["-c", &core.to_string()]).arg(usual.get_program()).args(usual.get_args());
+    for mut command in [usual, on_one_core] {
+        let webhook = Webhook::start(&mut command);
+        thread::scope(|scope| {
+            (0..16).for_each(|_| _ = scope.spawn(|| assert_allowed(&webhook, &body)));
+            assert_still_finds_fights(&webhook);
+        });
+        assert!(unexamined(&webhook, "overload") > 0.0);
+        assert_eq!(webhook.metric("churnguard_reviews_total") + unexamined(&webhook, "overload"), 32.0);
+    }
 }
 
 #[test]
