@@ -137,12 +137,13 @@ impl Cluster {
         ));
     }
 
-    /// For a benchmark that needs the control plane but does not measure it.
-    pub fn give_way(&self) {
-        for process in [&self.api_server, &self.etcd] {
-            // SAFETY: it takes no pointers, and the group is our own child's.
-            unsafe { libc::setpriority(libc::PRIO_PGRP, process.child.id(), 19) };
-        }
+    /// Keeps the control plane off the cores while `work` runs, for a benchmark that needs it but does not measure it.
+    pub fn frozen<T>(&self, work: impl FnOnce() -> T) -> T {
+        let signal = |signal| [&self.api_server, &self.etcd].iter().for_each(|process| process.signal(signal));
+        signal(libc::SIGSTOP);
+        let outcome = work();
+        signal(libc::SIGCONT);
+        outcome
     }
 
     pub fn stop_api_server(&mut self) {

@@ -38,17 +38,16 @@ pub fn measure() {
         ))
     };
     let (_leader, follower) = (replica(), replica());
-    // So far the control plane is here only for the Lease, and a new one is busy for a while.
-    cluster.give_way();
-    std::thread::sleep(Duration::from_secs(10));
 
     let targets = [("floor", &floor.address), ("churnguard", &direct.address), ("relayed", &follower.address)];
     let mut connections = targets.map(|(_, address)| Connection::to(address));
     let round = |round: usize| {
         let numbers = round * REVIEWS_IN_A_TURN..(round + 1) * REVIEWS_IN_A_TURN;
-        connections
-            .each_mut()
-            .map(|connection| steadily(connection, numbers.clone().map(|number| load::nth(&reviews, number))))
+        connections.each_mut().map(|connection| {
+            // So far the control plane is here only for the Lease, which is renewed in this pause.
+            std::thread::sleep(Duration::from_millis(700));
+            cluster.frozen(|| steadily(connection, numbers.clone().map(|number| load::nth(&reviews, number))))
+        })
     };
     // The first round only warms up.
     let rounds = on_load_core(|| (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1));
@@ -129,8 +128,8 @@ fn real_writes(cluster: &Cluster, floor: &Rival, direct: &Webhook, follower: &We
 }
 
 pub fn large_reviews() {
-    let [few, many] = [16, 64].map(beside_large_reviews);
-    println!("×4 the connections took ×{:.2} the memory", many / few);
+    let [few, many] = [16, 256].map(beside_large_reviews);
+    println!("×16 the connections took ×{:.2} the memory", many / few);
 }
 
 /// Usual reviews, while other connections send 12 MB ones as fast as they are taken. Gives the peak memory.
@@ -144,9 +143,10 @@ fn beside_large_reviews(connections: usize) -> f64 {
         // The senders share a core with the stopwatch, which must not wait for them.
         // SAFETY: it takes no pointers. On Linux it changes the calling thread alone.
         unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 19) };
-        let (mut connection, deadline) = (Connection::to(&webhook.address), Instant::now() + FLOOD * 2);
-        std::iter::repeat_with(|| connection.post("/validate", &large))
-            .take_while(|()| !is_over.load(Relaxed) && Instant::now() < deadline)
+        let (mut connection, deadline) = (Connection::to(&webhook.address), Instant::now() + FLOOD);
+        (0..)
+            .take_while(|_| !is_over.load(Relaxed) && Instant::now() < deadline)
+            .inspect(|_| connection.post("/validate", &large))
             .count()
     };
     let (waits, large_count) = on_load_core(|| {
