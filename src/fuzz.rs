@@ -42,6 +42,10 @@ pub fn review(bytes: &[u8]) {
 }
 
 pub fn diff(bytes: &[u8]) {
+    // What serde_json reads, the scanner must read the same.
+    if let Some(Ok(expected)) = serde_json::Deserializer::from_slice(bytes).into_iter::<serde_json::Value>().next() {
+        assert_eq!(Document::parse_prefix(bytes).expect("it is valid").0.root().to_json(), expected);
+    }
     let Some((old, length)) = Document::parse_prefix(bytes).ok() else { return };
     let Some((new, _)) =
         Document::parse_prefix(&bytes[length..]).ok().filter(|(new, _)| !old.too_deep() && !new.too_deep())
