@@ -28,7 +28,7 @@ impl Peaks {
         let subject = if per_writer {
             hash_of([visit.writer.user.as_str()])
         } else {
-            count.related.map_or_else(|| visit.write.key(), ObjectRef::key)
+            count.related.map_or(visit.key, ObjectRef::key)
         };
         for limit in limits {
             if let Some(used @ 2..) = tally.window.used(*limit, visit.now) {

@@ -25,7 +25,7 @@ pub struct InFlight {
     small: AtomicUsize,
     large: AtomicUsize,
     /// Large bodies read a chunk each in turn, so a small review waits for one chunk and not for one from each.
-    large_turn: tokio::sync::Mutex<()>,
+    reading_turn: tokio::sync::Mutex<()>,
 }
 
 /// Counts as in flight until dropped. Bytes count as they arrive, so announcing a body reserves nothing.
@@ -89,7 +89,7 @@ async fn read(mut body: Incoming, pools: &InFlight) -> Option<Received<'_>> {
 
 impl InFlight {
     async fn take_turn(&self) {
-        let _turn = self.large_turn.lock().await;
+        let _turn = self.reading_turn.lock().await;
         tokio::task::yield_now().await;
     }
 }
@@ -106,6 +106,7 @@ impl Buffer {
     fn push(&mut self, chunk: &[u8], announced: Option<usize>) -> std::io::Result<()> {
         match self {
             Self::Heap(bytes) if announced.unwrap_or(bytes.len() + chunk.len()) <= LARGE => {
+                bytes.reserve_exact(announced.unwrap_or(0).saturating_sub(bytes.len()));
                 bytes.extend_from_slice(chunk)
             }
             Self::Heap(bytes) => {

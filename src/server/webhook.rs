@@ -63,9 +63,7 @@ impl Webhook {
         match (request.method(), request.uri().path()) {
             (&Method::POST, "/validate") => self.respond(request.into_body(), is_peer).await,
             (_, "/validate") => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response(),
-            (&Method::GET, relay::REPORT_PATH) if is_peer => {
-                pages::own_report(self.guard.clone()).await.into_response()
-            }
+            (&Method::GET, relay::REPORT_PATH) if is_peer => pages::own_report(self.guard.clone()).await,
             _ => StatusCode::NOT_FOUND.into_response(),
         }
     }

@@ -54,6 +54,17 @@ pub fn churnguard() -> Command {
     command
 }
 
+/// The same command, on one core.
+pub fn pinned(core: u32, command: &Command) -> Command {
+    let mut pinned = Command::new(tools::system_tool(&["taskset"], "util-linux"));
+    pinned
+        .args(["-c", &core.to_string()])
+        .arg(command.get_program())
+        .args(command.get_args())
+        .env_remove("KUBERNETES_SERVICE_HOST");
+    pinned
+}
+
 pub struct Run {
     pub code: i32,
     pub stdout: String,

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     harness::{
         objects::{configmap, object, policy},
+        pinned,
         pki::CA,
         process::{Process, file, free_port, scratch},
         sim::Sim,
@@ -106,12 +107,12 @@ fn what_cannot_be_examined_is_allowed_and_counted() {
 
 #[test]
 fn many_large_reviews_at_once_are_all_answered_and_small_ones_still_examined() {
-    let (body, taskset) = (large(12), system_tool(&["taskset"], "util-linux"));
-    // With one core, `serve` has another kind of runtime.
-    let (usual, mut on_one_core) = (serve_with(&CA.issue()), Command::new(taskset));
+    let (body, usual) = (large(12), serve_with(&CA.issue()));
     // SAFETY: it takes no arguments.
     let core = unsafe { libc::sched_getcpu() };
-    on_one_core.env_clear().args(["-c", &core.to_string()]).arg(usual.get_program()).args(usual.get_args());
+    // With one core, `serve` has another kind of runtime.
+    let mut on_one_core = pinned(core as u32, &usual);
+    on_one_core.env_clear();
     for mut command in [usual, on_one_core] {
         let webhook = Webhook::start(&mut command);
         thread::scope(|scope| {

@@ -1,9 +1,6 @@
 //! The wait that a review and a write gain.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
@@ -138,30 +135,25 @@ fn beside_large_reviews(connections: usize) -> f64 {
     let mut sim = Sim::default();
     (0..2).for_each(|version| _ = sim.put("loader", configmap("large", format!("{}{version}", "x".repeat(6_000_000)))));
     let (large, reviews) = (sim.reviews.pop().unwrap().to_string(), load::reviews());
-    let (webhook, is_over) = (churnguard(), AtomicBool::new(false));
+    let (webhook, deadline) = (churnguard(), Instant::now() + FLOOD);
     let flood = || {
         // The senders share a core with the stopwatch, which must not wait for them.
         // SAFETY: it takes no pointers. On Linux it changes the calling thread alone.
         unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 19) };
-        let (mut connection, deadline) = (Connection::to(&webhook.address), Instant::now() + FLOOD);
-        (0..)
-            .take_while(|_| !is_over.load(Relaxed) && Instant::now() < deadline)
-            .inspect(|_| connection.post("/validate", &large))
-            .count()
+        let mut connection = Connection::to(&webhook.address);
+        (0..).take_while(|_| Instant::now() < deadline).inspect(|_| connection.post("/validate", &large)).count()
     };
     let (waits, large_count) = on_load_core(|| {
         std::thread::scope(|scope| {
             let mut connection = Connection::to(&webhook.address);
-            let (senders, started): (Vec<_>, _) =
-                ((0..connections).map(|_| scope.spawn(flood)).collect(), Instant::now());
+            let senders: Vec<_> = (0..connections).map(|_| scope.spawn(flood)).collect();
             let time = |number| {
                 std::thread::sleep(Duration::from_millis(2));
                 let (review, sent) = (load::nth(&reviews, number), Instant::now());
                 connection.post("/validate", &review);
                 sent.elapsed().as_secs_f64() * 1e3
             };
-            let waits: Vec<f64> = (0..).take_while(|_| started.elapsed() < FLOOD).map(time).collect();
-            is_over.store(true, Relaxed);
+            let waits: Vec<f64> = (0..).take_while(|_| Instant::now() < deadline).map(time).collect();
             (waits, senders.into_iter().map(|sender| sender.join().unwrap()).sum::<usize>())
         })
     });

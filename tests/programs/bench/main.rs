@@ -12,6 +12,7 @@ mod rivals;
 mod throughput;
 
 use harness::{
+    pinned,
     pki::CA,
     webhook::{Webhook, serve_with},
 };
@@ -56,17 +57,6 @@ fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * share).round() as usize]
-}
-
-/// The same command, on one core.
-fn pinned(core: u32, command: &std::process::Command) -> std::process::Command {
-    let mut pinned = std::process::Command::new(harness::tools::system_tool(&["taskset"], "util-linux"));
-    pinned
-        .args(["-c", &core.to_string()])
-        .arg(command.get_program())
-        .args(command.get_args())
-        .env_remove("KUBERNETES_SERVICE_HOST");
-    pinned
 }
 
 /// Runs `work` on a thread that stays on core 1.
