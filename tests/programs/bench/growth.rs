@@ -32,7 +32,7 @@ fn flood(webhook: &Webhook, template: &Value, numbers: Range<usize>) -> f64 {
             .clone()
             .skip(lane)
             .step_by(CONNECTIONS)
-            .for_each(|number| connection.post("/validate", &template.replace(NUMBER, &number.to_string())));
+            .for_each(|number| connection.post(&template.replace(NUMBER, &number.to_string())));
     };
     on_load_core(|| std::thread::scope(|scope| (0..CONNECTIONS).for_each(|lane| _ = scope.spawn(move || send(lane)))));
     (busy() - before) / numbers.len() as f64

@@ -7,23 +7,22 @@ use serde_json::json;
 
 use crate::{
     churnguard,
-    client::Connection,
     harness::{
         cluster::Cluster,
         objects::{configmap, in_namespace},
         pki::CA,
-        sim::Sim,
         wait_until,
         webhook::{Webhook, serve_with},
     },
     load, on_load_core, pinned, quantile,
     rivals::{self, Rival},
+    steady,
 };
 
 const ROUNDS: usize = 9;
 const REVIEWS_IN_A_TURN: usize = 4000;
-/// 2,000 reviews a second.
-const GAP: Duration = Duration::from_micros(500);
+/// As many as the throughput is measured with, and then one, on which every pause builds a queue.
+const CONNECTIONS: [usize; 2] = [16, 1];
 
 pub fn measure() {
     let (reviews, direct, floor) = (load::reviews(), churnguard(), rivals::start("floor"));
@@ -37,47 +36,38 @@ pub fn measure() {
     let (_leader, follower) = (replica(), replica());
 
     let targets = [("floor", &floor.address), ("churnguard", &direct.address), ("relayed", &follower.address)];
-    let mut connections = targets.map(|(_, address)| Connection::to(address));
-    let round = |round: usize| {
-        let numbers = round * REVIEWS_IN_A_TURN..(round + 1) * REVIEWS_IN_A_TURN;
-        connections.each_mut().map(|connection| {
-            // So far the control plane is here only for the Lease, which is renewed in this pause.
-            std::thread::sleep(Duration::from_millis(700));
-            cluster.frozen(|| steadily(connection, numbers.clone().map(|number| load::nth(&reviews, number))))
-        })
-    };
-    // The first round only warms up.
-    let rounds = on_load_core(|| (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1));
-    println!("at 2,000 reviews a second, in the median turn:");
-    for (column, (name, _)) in targets.iter().enumerate() {
-        let of_turns = |share, among_turns| {
-            quantile(rounds.iter().map(|round| quantile(round[column].iter().copied(), share)), among_turns)
+    for (pass, connections) in CONNECTIONS.into_iter().enumerate() {
+        let round = |round: usize| {
+            let first = (pass * (ROUNDS + 1) + round) * REVIEWS_IN_A_TURN;
+            targets.map(|(_, address)| {
+                // So far the control plane is here only for the Lease, which is renewed in this pause.
+                std::thread::sleep(Duration::from_millis(700));
+                let turn = (first..first + REVIEWS_IN_A_TURN).map(|number| load::nth(&reviews, number));
+                cluster.frozen(|| steady::waits(address, connections, turn))
+            })
         };
-        println!(
-            "  {name:<11} p50 {:.3} ms   p99 {:.3} ms, from {:.3} to {:.3}; {:.3} over all turns",
-            of_turns(0.5, 0.5),
-            of_turns(0.99, 0.5),
-            of_turns(0.99, 0.0),
-            of_turns(0.99, 1.0),
-            quantile(rounds.iter().flat_map(|round| &round[column]).copied(), 0.99)
-        );
+        // The first round only warms up.
+        let rounds = on_load_core(|| (0..=ROUNDS).map(round).collect::<Vec<_>>().split_off(1));
+        println!("2,000 reviews a second on {connections} connection(s), in the median turn:");
+        for (column, (name, _)) in targets.iter().enumerate() {
+            print_turns(name, &rounds.iter().map(|round| &round[column][..]).collect::<Vec<_>>());
+        }
     }
     assert_eq!(follower.metric("churnguard_unexamined"), 0.0);
     real_writes(&cluster, &floor, &direct, &follower);
 }
 
-/// Each review is timed from when it was due, so a stall also counts against those that queue behind it.
-fn steadily(connection: &mut Connection, reviews: impl Iterator<Item = String>) -> Vec<f64> {
-    let started = Instant::now() + GAP;
-    let send = |(review, number): (String, u32)| {
-        let due = started + GAP * number;
-        while Instant::now() < due {
-            std::thread::yield_now();
-        }
-        connection.post("/validate", &review);
-        due.elapsed().as_secs_f64() * 1e3
-    };
-    reviews.zip(0..).map(send).collect()
+fn print_turns(name: &str, turns: &[&[f64]]) {
+    let of_turns =
+        |share, among_turns| quantile(turns.iter().map(|waits| quantile(waits.iter().copied(), share)), among_turns);
+    println!(
+        "  {name:<11} p50 {:.3} ms   p99 {:.3} ms, from {:.3} to {:.3}; {:.3} over all turns",
+        of_turns(0.5, 0.5),
+        of_turns(0.99, 0.5),
+        of_turns(0.99, 0.0),
+        of_turns(0.99, 1.0),
+        quantile(turns.concat().into_iter(), 0.99)
+    );
 }
 
 fn real_writes(cluster: &Cluster, floor: &Rival, direct: &Webhook, follower: &Webhook) {
@@ -122,46 +112,4 @@ fn real_writes(cluster: &Cluster, floor: &Rival, direct: &Webhook, follower: &We
         .iter()
         .zip(&medians)
         .for_each(|(name, median)| println!("  {name:<18} {median:.2} ms   {:+.2} ms", median - medians[0]));
-}
-
-pub fn large_reviews() {
-    let [few, many] = [16, 256].map(beside_large_reviews);
-    println!("×16 the connections took ×{:.2} the memory", many / few);
-}
-
-/// Usual reviews, while other connections send 12 MB ones as fast as they are taken. Gives the peak memory.
-fn beside_large_reviews(connections: usize) -> f64 {
-    const FLOOD: Duration = Duration::from_secs(8);
-    let mut sim = Sim::default();
-    (0..2).for_each(|version| _ = sim.put("loader", configmap("large", format!("{}{version}", "x".repeat(6_000_000)))));
-    let (large, reviews) = (sim.reviews.pop().unwrap().to_string(), load::reviews());
-    let (webhook, deadline) = (churnguard(), Instant::now() + FLOOD);
-    let flood = || {
-        // The senders share a core with the stopwatch, which must not wait for them.
-        // SAFETY: it takes no pointers. On Linux it changes the calling thread alone.
-        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 19) };
-        let mut connection = Connection::to(&webhook.address);
-        (0..).take_while(|_| Instant::now() < deadline).inspect(|_| connection.post("/validate", &large)).count()
-    };
-    let (waits, large_count) = on_load_core(|| {
-        std::thread::scope(|scope| {
-            let mut connection = Connection::to(&webhook.address);
-            let senders: Vec<_> = (0..connections).map(|_| scope.spawn(flood)).collect();
-            let time = |number| {
-                std::thread::sleep(Duration::from_millis(2));
-                let (review, sent) = (load::nth(&reviews, number), Instant::now());
-                connection.post("/validate", &review);
-                sent.elapsed().as_secs_f64() * 1e3
-            };
-            let waits: Vec<f64> = (0..).take_while(|_| Instant::now() < deadline).map(time).collect();
-            (waits, senders.into_iter().map(|sender| sender.join().unwrap()).sum::<usize>())
-        })
-    });
-    let [p50, p99, longest] = [0.5, 0.99, 1.0].map(|share| quantile(waits.iter().copied(), share));
-    let (unexamined, peak) = (webhook.metric("churnguard_unexamined"), webhook.process.memory("VmHWM"));
-    println!(
-        "{connections} connections sent {large_count} large reviews; {unexamined} were not examined; peak {peak:.0} MiB"
-    );
-    println!("  {} usual reviews beside them: p50 {p50:.2} ms, p99 {p99:.2} ms, longest {longest:.1} ms", waits.len());
-    peak
 }

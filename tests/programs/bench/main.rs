@@ -5,10 +5,12 @@ mod harness;
 
 mod client;
 mod growth;
+mod large;
 mod latency;
 mod load;
 mod replay;
 mod rivals;
+mod steady;
 mod throughput;
 
 use harness::{
@@ -23,7 +25,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const PARTS: [(&str, fn()); 6] = [
     ("throughput", throughput::measure),
     ("latency", latency::measure),
-    ("large", latency::large_reviews),
+    ("large", large::measure),
     ("memory", growth::memory),
     ("size", growth::size),
     ("replay", replay::run),

@@ -58,8 +58,8 @@ pub fn start(kind: &str) -> Rival {
     Rival { address, path: if kind == "opa" { "/" } else { "/validate" }, _process: process }
 }
 
-/// churnguard's own TLS and HTTP stack, with a handler that keeps no state.
-#[tokio::main]
+/// churnguard's own TLS and HTTP stack and its runtime for one core, with a handler that keeps no state.
+#[tokio::main(flavor = "current_thread")]
 pub async fn serve(is_plain: bool, address: &str, certificate: &str, key: &str) {
     let config = rustls::ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
