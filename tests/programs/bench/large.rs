@@ -6,7 +6,7 @@ use crate::{
     churnguard,
     client::Connection,
     harness::{objects::configmap, sim::Sim},
-    load, on_load_core, quantile,
+    load, on_load_core, quantile, step_aside,
 };
 
 pub fn measure() {
@@ -22,9 +22,7 @@ fn beside_large_reviews(connections: usize) -> f64 {
     let (large, reviews) = (sim.reviews.pop().unwrap().to_string(), load::reviews());
     let (webhook, deadline) = (churnguard(), Instant::now() + FLOOD);
     let flood = || {
-        // The senders share a core with the stopwatch, which must not wait for them.
-        // SAFETY: it takes no pointers. On Linux it changes the calling thread alone.
-        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 19) };
+        step_aside();
         let mut connection = Connection::to(&webhook.address);
         (0..).take_while(|_| Instant::now() < deadline).inspect(|_| connection.post(&large)).count()
     };

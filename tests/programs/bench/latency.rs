@@ -20,7 +20,7 @@ use crate::{
 };
 
 const ROUNDS: usize = 9;
-const REVIEWS_IN_A_TURN: usize = 4000;
+pub const REVIEWS_IN_A_TURN: usize = 4000;
 /// As many as the throughput is measured with, and then one, on which every pause builds a queue.
 const CONNECTIONS: [usize; 2] = [16, 1];
 
@@ -57,12 +57,13 @@ pub fn measure() {
     real_writes(&cluster, &floor, &direct, &follower);
 }
 
-fn print_turns(name: &str, turns: &[&[f64]]) {
+pub fn print_turns(name: &str, turns: &[&[f64]]) {
     let of_turns =
         |share, among_turns| quantile(turns.iter().map(|waits| quantile(waits.iter().copied(), share)), among_turns);
     println!(
-        "  {name:<11} p50 {:.3} ms   p99 {:.3} ms, from {:.3} to {:.3}; {:.3} over all turns",
+        "  {name:<16} p50 {:.3} ms   longest {:.1} ms   p99 {:.3} ms, from {:.3} to {:.3}; {:.3} over all turns",
         of_turns(0.5, 0.5),
+        of_turns(1.0, 0.5),
         of_turns(0.99, 0.5),
         of_turns(0.99, 0.0),
         of_turns(0.99, 1.0),

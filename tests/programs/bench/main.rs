@@ -11,6 +11,7 @@ mod load;
 mod replay;
 mod rivals;
 mod steady;
+mod storm;
 mod throughput;
 
 use harness::{
@@ -22,9 +23,10 @@ use harness::{
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("throughput", throughput::measure),
     ("latency", latency::measure),
+    ("storm", storm::measure),
     ("large", large::measure),
     ("memory", growth::memory),
     ("size", growth::size),
@@ -73,4 +75,10 @@ fn on_load_core<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         work()
     };
     std::thread::scope(|scope| scope.spawn(pin_and_work).join().unwrap())
+}
+
+/// For a thread that shares a core with the stopwatch, which must not wait for it.
+fn step_aside() {
+    // SAFETY: it takes no pointers. On Linux it changes the calling thread alone.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 19) };
 }
