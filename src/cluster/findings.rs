@@ -2,16 +2,16 @@
 
 use std::{
     cmp::Reverse,
-    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use foldhash::HashMap;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch},
+    api::{ApiResource, DeleteParams, ListParams, NotUsed, Object, Patch},
 };
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -41,8 +41,9 @@ pub struct Caps {
 /// What decides whether and where a finding is stored.
 #[derive(Clone, Default)]
 struct Outline {
-    id: String,
-    namespace: String,
+    key: Key,
+    /// The engine's number for it.
+    number: u64,
     revision: u64,
     /// A change of these is written at once: whether it is open, has a cause, and has refused or would have.
     state: (bool, bool, bool, bool),
@@ -55,14 +56,18 @@ struct Written {
     wait: Duration,
 }
 
-/// By namespace and id.
-type Ledger = HashMap<(String, String), Written>;
+/// A namespace and an id.
+type Key = (String, String);
+type Ledger = HashMap<Key, Written>;
+
+/// The status stays text at first, so that one nested too deep for serde_json does not spoil a whole list.
+pub type ChurnFinding = Object<Option<NotUsed>, Box<RawValue>>;
 
 pub fn resource() -> ApiResource {
     api::resource("churnguard.io", "v1", "ChurnFinding", "churnfindings")
 }
 
-pub fn api_in(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+pub fn api_in(client: &Client, namespace: Option<&str>) -> Api<ChurnFinding> {
     namespace.map_or_else(
         || Api::all_with(client.clone(), &resource()),
         |namespace| Api::namespaced_with(client.clone(), namespace, &resource()),
@@ -70,14 +75,13 @@ pub fn api_in(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
 }
 
 /// `None` for an object that churnguard did not write.
-pub fn stored_in(object: &DynamicObject) -> Option<Stored> {
-    serde::Deserialize::deserialize(object.data.get("status")?)
-        .ok()
+pub fn stored_in(object: &ChurnFinding) -> Option<Stored> {
+    crate::json::read(object.status.as_ref()?.get())
         .filter(|stored: &Stored| Some(&stored.finding.id) == object.metadata.name.as_ref())
 }
 
 /// Every ChurnFinding, a page at a time.
-pub async fn list(api: &Api<DynamicObject>, mut take: impl FnMut(DynamicObject)) -> Result<(), Failure> {
+pub async fn list(api: &Api<ChurnFinding>, mut take: impl FnMut(ChurnFinding)) -> Result<(), Failure> {
     let mut parameters = ListParams::default().limit(100);
     loop {
         let page = bounded(api.list(&parameters)).await?;
@@ -99,7 +103,7 @@ impl Cluster {
             );
             is_ok
         };
-        let (mut ledger, mut restored) = (Ledger::new(), Some(restored));
+        let (mut ledger, mut restored) = (Ledger::default(), Some(restored));
         while !report(self.restore(&mut ledger).await) {
             restored.take();
             if stop.run_until_cancelled(tokio::time::sleep(AFTER_FAILURE)).await.is_none() {
@@ -115,7 +119,7 @@ impl Cluster {
     }
 
     async fn restore(&self, ledger: &mut Ledger) -> Result<(), Failure> {
-        let take = |object: DynamicObject| {
+        let take = |object: ChurnFinding| {
             let Some(stored) = stored_in(&object) else { return };
             let (id, namespace) = (stored.finding.id.clone(), object.namespace().unwrap_or_default());
             // Whoever may write to one namespace must not speak for another.
@@ -123,7 +127,8 @@ impl Cluster {
                 return;
             }
             let mut engine = self.guard.engine.lock();
-            let outline = engine.restore(stored, self.guard.clock.now()).map(|record| self.outline(record));
+            let outline =
+                engine.restore(stored, self.guard.clock.now()).map(|(number, record)| self.outline(number, record));
             ledger.insert(
                 (namespace, id),
                 Written { outline: outline.unwrap_or_default(), at: Instant::now(), wait: REFRESH.0 },
@@ -132,12 +137,13 @@ impl Cluster {
         list(&api_in(&self.client, None), take).await
     }
 
-    fn outline(&self, record: &Record) -> Outline {
+    fn outline(&self, number: u64, record: &Record) -> Outline {
         let head = &record.head;
         let is_local = !head.object.namespace.is_empty() && !head.spans_namespaces;
+        let namespace = if is_local { &*head.object.namespace } else { &self.settings.namespace };
         Outline {
-            id: head.id.clone(),
-            namespace: if is_local { head.object.namespace.to_string() } else { self.settings.namespace.clone() },
+            key: (namespace.into(), head.id.clone()),
+            number,
             revision: record.revision,
             state: (record.is_open(), head.caused_by.is_some(), head.rejected > 0, head.would_reject > 0),
             weight: record.trail.cost.weight(),
@@ -145,22 +151,23 @@ impl Cluster {
     }
 
     async fn write_changes(&self, ledger: &mut Ledger, is_last: bool) -> Result<(), Failure> {
-        let wanted = within_caps(self.guard.collect(|record| Some(self.outline(record))), ledger, self.settings.caps);
+        let outlines = self.guard.collect(|number, record| Some(self.outline(number, record))).await;
+        let wanted = within_caps(&outlines, ledger, self.settings.caps);
         let is_due = |outline: &&Outline| {
-            ledger.get(&outline.key()).is_none_or(|written| {
+            ledger.get(&outline.key).is_none_or(|written| {
                 written.outline.state != outline.state
                     || (written.outline.revision != outline.revision
                         && (is_last || written.at.elapsed() >= written.wait))
             })
         };
-        let mut due: Vec<Outline> = wanted.iter().filter(is_due).cloned().collect();
-        due.sort_by_key(|outline| {
-            ledger.get(&outline.key()).map(|written| (written.outline.state == outline.state, written.at))
+        let mut due: Vec<&Outline> = wanted.iter().copied().filter(is_due).collect();
+        due.sort_by_cached_key(|outline| {
+            ledger.get(&outline.key).map(|written| (written.outline.state == outline.state, written.at))
         });
 
-        let homes: HashMap<&str, &str> = wanted.iter().map(|outline| (&*outline.id, &*outline.namespace)).collect();
+        let homes: HashMap<&str, &str> = wanted.iter().map(|outline| (&*outline.key.1, &*outline.key.0)).collect();
         // A finding that moves to another namespace is written there first, so that it is never missing.
-        let is_obsolete = |(namespace, id): &&(String, String)| {
+        let is_obsolete = |(namespace, id): &&Key| {
             homes
                 .get(&**id)
                 .is_none_or(|home| home != namespace && ledger.contains_key(&(home.to_string(), id.clone())))
@@ -175,7 +182,7 @@ impl Cluster {
         }
         let mut outcome = Ok(());
         for outline in due {
-            match self.write(&outline).await {
+            match self.write(outline).await {
                 Err(failure) if failure.is_namespace_gone() => {}
                 Err(failure @ (Failure::Unreachable(_) | Failure::Status(404 | 429 | 500.., _))) => {
                     return Err(failure);
@@ -184,26 +191,23 @@ impl Cluster {
                 Err(failure) => outcome = Err(failure),
                 Ok(()) => {}
             }
-            let wait = ledger.get(&outline.key()).map_or(REFRESH.0, |written| (written.wait * 2).min(REFRESH.1));
-            let outline = if outcome.is_err() { Outline { revision: u64::MAX, ..outline } } else { outline };
-            ledger.insert(outline.key(), Written { outline, at: Instant::now(), wait });
+            let wait = ledger.get(&outline.key).map_or(REFRESH.0, |written| (written.wait * 2).min(REFRESH.1));
+            let revision = if outcome.is_err() { u64::MAX } else { outline.revision };
+            let outline = Outline { revision, ..outline.clone() };
+            ledger.insert(outline.key.clone(), Written { outline, at: Instant::now(), wait });
         }
         outcome
     }
 
     async fn write(&self, outline: &Outline) -> Result<(), Failure> {
-        let Some(stored) =
-            self.guard.engine.lock().records().find(|record| record.head.id == outline.id).map(Record::stored)
-        else {
-            return Ok(());
-        };
+        let Some(stored) = self.guard.engine.lock().record(outline.number).map(Record::stored) else { return Ok(()) };
         let finding = &stored.finding;
         let mut status = json!(stored);
         // For kubectl's columns, which print one value each.
         status["columns"] = json!({"cause": finding.caused_by.as_deref().unwrap_or_default(), "object": printable(&finding.object.short()), "writers": printable(&finding.writer_names().join(",")), "field": printable(finding.field().unwrap_or_default())});
         let labels = json!({"churnguard.io/pattern": finding.pattern, "churnguard.io/state": finding.state});
         let object = json!({"apiVersion": resource().api_version, "kind": resource().kind, "metadata": {"name": finding.id, "labels": labels}, "status": status});
-        bounded(api_in(&self.client, Some(&outline.namespace)).patch(
+        bounded(api_in(&self.client, Some(&outline.key.0)).patch(
             &finding.id,
             &api::patch().force(),
             &Patch::Apply(object),
@@ -213,23 +217,17 @@ impl Cluster {
     }
 }
 
-impl Outline {
-    fn key(&self) -> (String, String) {
-        (self.namespace.clone(), self.id.clone())
-    }
-}
-
 /// Open causes first. Among equals, those already stored keep their place, so that the caps cause no churn of their own.
-fn within_caps(mut outlines: Vec<Outline>, ledger: &Ledger, caps: Caps) -> Vec<Outline> {
-    outlines.sort_by_cached_key(|outline| {
-        (!outline.state.0, outline.state.1, !ledger.contains_key(&outline.key()), Reverse(outline.weight))
+fn within_caps<'a>(outlines: &'a [Outline], ledger: &Ledger, caps: Caps) -> Vec<&'a Outline> {
+    let mut ranked: Vec<_> = outlines.iter().collect();
+    ranked.sort_by_cached_key(|outline| {
+        (!outline.state.0, outline.state.1, !ledger.contains_key(&outline.key), Reverse(outline.weight))
     });
-    let mut counts: HashMap<String, usize> = HashMap::new();
-    outlines.retain(|outline| {
-        let count = counts.entry(outline.namespace.clone()).or_default();
+    let mut counts: HashMap<&str, usize> = HashMap::default();
+    let has_room = |outline: &&'a Outline| {
+        let count = counts.entry(&outline.key.0).or_default();
         *count += 1;
         *count <= caps.per_namespace
-    });
-    outlines.truncate(caps.total);
-    outlines
+    };
+    ranked.into_iter().filter(has_room).take(caps.total).collect()
 }

@@ -154,11 +154,21 @@ impl Engine {
                 }
                 match (has_landed, is_shown) {
                     (true, false) => self.trail(tally).add(writer, entry),
-                    (false, true) => self.trail(tally).retract(writer, entry),
+                    (false, true) => self.retract(tally, writer, entry),
                     _ => {}
                 }
             }
             account.into_iter().for_each(|account| self.accounts.put(account));
+        }
+    }
+
+    fn retract(&mut self, tally: &mut Tally, writer: &Arc<Writer>, entry: Entry) {
+        if let Some(record) = tally.finding.and_then(|number| self.book.get_open(number)) {
+            record.trail.retract(writer, entry);
+            record.samples.retract(entry.at);
+        } else {
+            tally.trail.retract(writer, entry);
+            tally.lead.and_then(|lead| self.leads.peek(lead, |samples| samples.retract(entry.at)));
         }
     }
 
@@ -185,7 +195,7 @@ impl Engine {
         // `firstSeen` should be when this loop began, and not when some write once looked like it.
         let memory = limits.iter().map(|limit| limit.per).max()?;
         if now - tally.trail.last > memory || now - tally.trail.first > memory * 3 {
-            tally.trail = Trail::default();
+            (tally.trail, tally.lead) = Default::default();
         }
         if tally.rhythm.last().is_none() && !tally.key.per_writer {
             let is_field = |field| field == field_of(count) || count.fields.iter().any(|change| change.anchor == field);
@@ -240,6 +250,7 @@ impl Engine {
             period: tally.rhythm.period(),
             clues: count.clues.clone(),
             trail: std::mem::take(&mut tally.trail),
+            samples: tally.lead.take().and_then(|lead| self.leads.peek(lead, std::mem::take)).unwrap_or_default(),
         };
         tally.finding = self.book.open(opening, visit.now);
         true
@@ -289,7 +300,8 @@ impl Engine {
             _ if count.clues.status => 32,
             _ => 3,
         };
-        tally.is_suspect |= trail.count >= enough_to_suspect || *decision > Decision::Allowed;
+        let is_suspected = trail.count >= enough_to_suspect || *decision > Decision::Allowed;
+        tally.is_suspect = tally.is_suspect || (is_suspected && (key.per_writer || self.shelters(visit, count)));
         tally.changes_content = count.fields.first().is_some_and(|change| change.section == Section::Content);
         if is_shown {
             tally.rhythm.beat(visit.now);
@@ -299,6 +311,11 @@ impl Engine {
             return None;
         }
         Some(Charge { tally: *key, entry, is_shown })
+    }
+
+    fn shelters(&mut self, visit: &Visit<'_>, count: &Count<'_>) -> bool {
+        let cause = hash_of([visit.writer.user_or_manager(), count.pattern.as_str(), &visit.resource]);
+        self.shelter.admits(cause, count.related.map_or(visit.key, ObjectRef::key), visit.now)
     }
 
     pub(super) fn object_of(&self, visit: &Visit<'_>, count: &Count<'_>) -> ObjectRef {

@@ -16,7 +16,7 @@ use crate::{
         undo::{Fields, Step},
         window::Window,
     },
-    finding::{Entry, Trail},
+    finding::{Entry, Samples, Trail},
     json::Document,
     policy::Pattern,
     time::Time,
@@ -96,6 +96,8 @@ pub struct Tally {
     pub rhythm: Rhythm,
     /// Until a finding opens and takes it over.
     pub trail: Trail,
+    /// The key of the samples gathered for that finding, if there are any.
+    pub lead: Option<u64>,
     pub finding: Option<u64>,
     pub changes_content: bool,
     pub is_suspect: bool,
@@ -164,6 +166,7 @@ impl Tallies {
                 window,
                 rhythm,
                 trail,
+                lead: None,
                 finding: None,
                 changes_content: false,
                 is_suspect: false,
@@ -257,6 +260,17 @@ impl Kept for Tallies {
 
     fn is_suspect(&self) -> bool {
         self.0.iter().any(|tally| tally.is_suspect)
+    }
+}
+
+impl Kept for Samples {
+    fn heap_bytes(&self) -> usize {
+        self.heap_bytes()
+    }
+
+    /// Healthy resyncs come near their budget in great numbers, and have no changes to show.
+    fn is_suspect(&self) -> bool {
+        self.has_fields()
     }
 }
 

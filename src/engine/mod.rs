@@ -9,10 +9,11 @@ mod overview;
 mod peaks;
 mod refusal;
 mod reporting;
+mod shelter;
 mod store;
 mod updates;
 
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
 use compact_str::CompactString;
 pub use overview::{Overview, RuleTotal};
@@ -24,11 +25,12 @@ use self::{
     catalog::Catalog,
     history::{History, Profile, Tallies, Workloads},
     refusal::{Breaker, Terminating},
+    shelter::Shelter,
     store::Store,
 };
 use crate::{
     change::Diff,
-    finding::{Book, Decision, HashKey, Notice, Record, Stored},
+    finding::{Book, Decision, HashKey, Notice, Record, Samples, Stored, Upkeep},
     json::Value,
     policy::{Action, Mode, Pattern, Policy, Subject},
     text::hash_of,
@@ -68,6 +70,10 @@ pub struct Engine {
     /// The tallies of `writerBudgets`, by user and namespace.
     accounts: Store<Tallies>,
     workloads: Store<Workloads>,
+    /// Samples of loops that are near their budget. Apart from the objects, so that evidence pushes out no count.
+    leads: Store<Samples>,
+    leads_begun: u64,
+    shelter: Shelter,
     catalog: Catalog,
     book: Book,
     breaker: Breaker,
@@ -142,11 +148,14 @@ impl Engine {
     pub fn new(settings: Settings) -> Self {
         let share = |percent: u64| settings.history_bytes * percent / 100;
         Self {
-            objects: Store::new(share(72)),
-            events: Store::new(share(12)),
-            users: Store::new(share(6)),
-            accounts: Store::new(share(6)),
+            objects: Store::new(share(68)),
+            events: Store::new(share(10)),
+            users: Store::new(share(5)),
+            accounts: Store::new(share(5)),
             workloads: Store::new(share(4)),
+            leads: Store::new(share(8)),
+            leads_begun: 0,
+            shelter: Shelter::new(settings.history_bytes),
             catalog: Catalog::default(),
             book: Book::default(),
             breaker: Breaker::default(),
@@ -211,9 +220,14 @@ impl Engine {
 
     /// Does what depends on time alone. Call it every few seconds.
     pub fn sweep(&mut self, policy: &Policy, now: Time) {
+        while self.sweep_on(policy, now).is_continue() {}
+    }
+
+    /// One short step of a sweep, for a caller with a lock. It breaks at the sweep's end.
+    pub fn sweep_on(&mut self, policy: &Policy, now: Time) -> ControlFlow<()> {
         self.breaker.follow(policy);
-        let may_patch = self.mode(policy) == Mode::Enforce;
-        self.book.sweep(now, self.settings.keep_resolved, may_patch, policy.visibility);
+        let (keep_resolved, may_patch) = (self.settings.keep_resolved, self.mode(policy) == Mode::Enforce);
+        self.book.sweep_on(Upkeep { now, keep_resolved, may_patch, visibility: policy.visibility })
     }
 
     /// The mode in force, after the off switch and the breaker.
@@ -229,7 +243,11 @@ impl Engine {
         self.book.take_notices()
     }
 
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
+    pub fn record(&self, number: u64) -> Option<&Record> {
+        self.book.get(number)
+    }
+
+    pub fn records(&self) -> impl ExactSizeIterator<Item = &Record> {
         self.book.records()
     }
 
@@ -238,7 +256,7 @@ impl Engine {
         self.book.records_from(first)
     }
 
-    pub fn restore(&mut self, stored: Stored, now: Time) -> Option<&Record> {
+    pub fn restore(&mut self, stored: Stored, now: Time) -> Option<(u64, &Record)> {
         self.book.restore(stored, now)
     }
 
@@ -274,7 +292,7 @@ impl Engine {
             [self.objects.size(), self.events.size(), self.users.size(), self.accounts.size(), self.workloads.size()];
         Footprint {
             entries: sizes.iter().map(|size| size.entries).sum(),
-            bytes: sizes.iter().map(|size| size.bytes).sum(),
+            bytes: sizes.iter().map(|size| size.bytes).sum::<u64>() + self.leads.size().bytes,
             evicted: sizes.iter().map(|size| size.evicted).sum(),
             dropped_findings: self.book.dropped,
         }

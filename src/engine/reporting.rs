@@ -34,9 +34,13 @@ impl Engine {
         let now = visit.now;
         let is_charged = count.timing == Timing::Certain && reading.decision != Decision::Rejected;
         let Some(number) = tally.finding else {
-            if usage.room() < EVIDENCE_LEAD && !count.clues.driven && self.may_sample(now) {
+            // A loop that is new and has no finding found no room for one.
+            if usage.room() < EVIDENCE_LEAD && !is_new && !count.clues.driven && self.may_sample(now) {
                 let usages = tally.window.usages(now, is_charged);
-                tally.trail.illustrate(visit.writer, self.sample(visit, reading, reading.decision), Some(usages));
+                let key = *tally.lead.get_or_insert_with(|| self.new_lead());
+                let mut lead = self.leads.take(key);
+                lead.add(visit.writer, self.sample(visit, reading, reading.decision), Some(usages));
+                self.leads.put(lead);
             }
             return None;
         };
@@ -50,7 +54,7 @@ impl Engine {
         let record = self.book.get_open(number)?;
         if let Some(sample) = sample {
             let usages = (is_busiest || reading.key.per_writer).then(|| tally.window.usages(now, is_charged));
-            record.trail.illustrate(visit.writer, sample, usages);
+            record.samples.add(visit.writer, sample, usages);
         }
         if reading.decision > Decision::Allowed {
             note_excess(record, reading, is_new, now);
@@ -116,6 +120,11 @@ impl Engine {
             "churnguard: {pattern}{field}{against} is over the budget {budget} of rule {rule}{outcome}. See finding {finding}"
         );
         shortened(&message, if is_refusal { 2048 } else { 255 }).into_owned()
+    }
+
+    fn new_lead(&mut self) -> u64 {
+        self.leads_begun += 1;
+        xxhash_rust::xxh3::xxh3_64(&self.leads_begun.to_le_bytes())
     }
 
     fn may_sample(&mut self, now: Time) -> bool {

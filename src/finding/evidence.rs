@@ -19,6 +19,8 @@ const MAX_PATCH_PARTS: usize = 400;
 /// Evidence is made under the engine's lock, so anything larger is not walked again.
 const MAX_WALKED_BYTES: usize = 256 << 10;
 const LONGEST_VALUE: usize = 1024;
+/// Readers of JSON give up at some depth, many at 128, and a finding is itself nested in what carries it.
+const DEEPEST_VALUE: usize = 32;
 const HIDDEN: &str = "(hidden)";
 
 pub struct Sample {
@@ -72,7 +74,7 @@ impl Edit {
                     .then(|| item_keys(&change.path, value, reveal))
                     .flatten();
                 Some(keys.unwrap_or_else(|| reveal.value(&change.path, value)))
-                    .filter(is_short)
+                    .filter(is_small)
                     .unwrap_or_else(|| reveal.hash(value))
             }
         };
@@ -96,8 +98,14 @@ fn item_keys(path: &str, list: Value<'_>, reveal: &Reveal<'_>) -> Option<Json> {
     Some(list.children().map(label).collect())
 }
 
-fn is_short(value: &Json) -> bool {
-    value.to_string().len() <= LONGEST_VALUE
+fn is_small(value: &Json) -> bool {
+    value.to_string().len() <= LONGEST_VALUE && depth(value) <= DEEPEST_VALUE
+}
+
+fn depth(value: &Json) -> usize {
+    let children =
+        value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
+    children.map(|child| 1 + depth(child)).max().unwrap_or(0)
 }
 
 fn patch(old: Value<'_>, new: Value<'_>, reveal: &Reveal<'_>) -> (Vec<Json>, bool) {
@@ -110,7 +118,7 @@ fn patch(old: Value<'_>, new: Value<'_>, reveal: &Reveal<'_>) -> (Vec<Json>, boo
     let mut shown: Vec<Json> = operations
         .iter()
         .filter_map(|operation| serde_json::to_value(operation).ok())
-        .filter(is_short)
+        .filter(is_small)
         .take(MAX_OPERATIONS)
         .collect();
     if reveal.setting == ShowValues::None {

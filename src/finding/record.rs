@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Decision, Finding, State, Trail, hint};
+use super::{Decision, Finding, Samples, State, Trail, hint};
 use crate::{
     time::{Span, Time},
     write::ObjectRef,
@@ -18,9 +18,10 @@ pub type Ancestors = SmallVec<[u64; 3]>;
 
 #[derive(Debug, Default)]
 pub struct Record {
-    /// All but what the trail holds.
+    /// All but what the trail and the samples hold.
     pub head: Finding,
     pub trail: Trail,
+    pub samples: Samples,
     pub clues: Clues,
     pub last_over: Time,
     /// The hash of the policy that `head.rule` belongs to.
@@ -97,9 +98,16 @@ impl Record {
         self.head.state == State::Open
     }
 
-    pub fn finding(&self) -> Finding {
-        let mut finding = self.head.clone();
+    /// Enough for one line about it: no values, hint, evidence or timeline.
+    pub fn brief(&self) -> Finding {
+        let mut finding = Finding { fields: self.samples.paths(), ..self.head.clone() };
         self.trail.fill(&mut finding);
+        finding
+    }
+
+    pub fn finding(&self) -> Finding {
+        let mut finding = self.brief();
+        self.samples.fill(&mut finding);
         finding.hint = hint::for_finding(&finding, &self.clues);
         finding
     }
@@ -109,7 +117,7 @@ impl Record {
         let memo = Memo {
             group: hex(&self.group),
             field: hex(&self.field),
-            visibility: hex(&self.trail.visibility()),
+            visibility: hex(&self.samples.visibility()),
             ancestors: self.ancestors.iter().map(hex).collect(),
             clues: self.clues.clone(),
             annotation: self.annotation.clone(),
@@ -120,7 +128,8 @@ impl Record {
     pub(super) fn restore(Stored { mut finding, memo }: Stored, now: Time) -> Self {
         let hash = |hex: &String| u64::from_str_radix(hex, 16).unwrap_or(0);
         Self {
-            trail: Trail::take_from(&mut finding, hash(&memo.visibility)),
+            samples: Samples::take_from(&mut finding, hash(&memo.visibility)),
+            trail: Trail::take_from(&mut finding),
             clues: memo.clues,
             last_over: now,
             group: hash(&memo.group),

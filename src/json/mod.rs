@@ -7,10 +7,19 @@ mod index;
 mod value;
 
 pub use index::{Fault, Index};
+use serde::de::DeserializeOwned;
 pub use value::{Kind, Value};
 
 /// Deeper documents are not examined, which bounds every recursion over a [`Value`].
 pub const MAX_DEPTH: usize = 512;
+
+/// Like `serde_json::from_str`, but to [`MAX_DEPTH`] instead of its 128 levels.
+pub fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(text).ok().or_else(|| {
+        let index = Index::of(text).ok().filter(|index| !index.too_deep())?;
+        serde_json::from_value(index.root(text).to_json()).ok()
+    })
+}
 
 /// JSON text together with its index.
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! The page. maud escapes all text, and the content security policy lets only our own script and style run.
 
-use std::sync::LazyLock;
+use std::{collections::HashSet, sync::LazyLock};
 
 use aws_lc_rs::digest;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -19,6 +19,8 @@ const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 /// The live page carries the details of this many findings, and of those that the reader has opened.
 const DETAILED: usize = 20;
+/// Each finding of a family lists the others, so without a limit the page would grow with the square of their number.
+const CHAINED: usize = 20;
 
 static SECURITY_POLICY: LazyLock<String> = LazyLock::new(|| {
     let [style, script] =
@@ -32,9 +34,10 @@ static SECURITY_POLICY: LazyLock<String> = LazyLock::new(|| {
 pub fn page(report: &Report, opened: Option<&[String]>) -> String {
     let families = report.families();
     let open = families.iter().filter(|(cause, _)| cause.state == State::Open).count() as u64;
-    let is_detailed = |position: usize, finding: &Finding| {
-        opened.is_none_or(|opened| position < DETAILED || opened.contains(&finding.id))
-    };
+    let detailed: HashSet<&str> = (report.findings.iter().enumerate())
+        .filter(|(position, finding)| opened.is_none_or(|opened| is_detailed(*position, finding, opened)))
+        .map(|(_, finding)| finding.id.as_str())
+        .collect();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -61,10 +64,10 @@ pub fn page(report: &Report, opened: Option<&[String]>) -> String {
                     }
                     section #findings {
                         @if families.is_empty() { p.empty { "No findings." } }
-                        @for (position, (cause, consequences)) in families.iter().enumerate() {
+                        @for (cause, consequences) in &families {
                             article {
-                                (row(cause, (cause, consequences), is_detailed(position, cause)))
-                                @for consequence in *consequences { (row(consequence, (cause, consequences), is_detailed(position, consequence))) }
+                                (row(cause, (cause, consequences), detailed.contains(&*cause.id)))
+                                @for consequence in *consequences { (row(consequence, (cause, consequences), detailed.contains(&*consequence.id))) }
                             }
                         }
                     }
@@ -74,6 +77,11 @@ pub fn page(report: &Report, opened: Option<&[String]>) -> String {
         }
     };
     page.into_string()
+}
+
+/// Whether the live page shows all of the finding at this position of its report.
+pub fn is_detailed(position: usize, finding: &Finding, opened: &[String]) -> bool {
+    position < DETAILED || opened.contains(&finding.id)
 }
 
 fn overview(report: &Report, open: u64) -> Markup {
@@ -212,7 +220,14 @@ fn details(finding: &Finding, (cause, consequences): (&Finding, &[Finding])) -> 
                 dl {
                     dt { "Finding" } dd { code { (printable(&finding.id)) } }
                     @if let Some(message) = &finding.message { dt { "Event" } dd { (printable(message)) } }
-                    @if !consequences.is_empty() { dt { "Chain" } dd { (link(cause)) @for consequence in consequences { br; "└ " (link(consequence)) } } }
+                    @if !consequences.is_empty() {
+                        dt { "Chain" }
+                        dd {
+                            (link(cause))
+                            @for consequence in consequences.iter().take(CHAINED) { br; "└ " (link(consequence)) }
+                            @if consequences.len() > CHAINED { br; "└ and " (HumanCount((consequences.len() - CHAINED) as u64)) " more" }
+                        }
+                    }
                     @for (entry, name) in finding.writers.iter().zip(finding.writer_names()) {
                         dt { "Writer" }
                         dd { strong { (printable(&name)) } ", " (counted(entry.writes, "write")) br; (printable(&wording::user(&entry.writer))) br; (printable(&wording::manager(&entry.writer))) }

@@ -2,11 +2,12 @@
 
 use std::{
     collections::BTreeMap,
+    ops::ControlFlow,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use arc_swap::ArcSwap;
@@ -24,8 +25,8 @@ use super::{
 use crate::{
     engine::{Engine, Examined, Verdict},
     finding::{Notice, NoticeKind, Record},
-    policy::{Action, Mode, Pattern, Policy},
-    report::{Report, Status},
+    policy::{Action, Mode, Policy},
+    report::Status,
     text::printable,
     time::{Span, Time},
     write::Write,
@@ -35,8 +36,8 @@ use crate::{
 const EFFECT_QUEUE: usize = 256;
 /// After this long the replica is ready even without its policy or a leader: it still answers every review.
 const START_UP: Span = Span::seconds(5);
-/// Findings copied for each taking of the engine's lock.
-const BATCH: usize = 16;
+/// Long work holds the engine, and the thread that it shares with reviews, for about this long at a time.
+const SLICE: Duration = Duration::from_micros(50);
 
 pub struct Guard {
     pub engine: Mutex<Engine>,
@@ -51,6 +52,8 @@ pub struct Guard {
     /// Resources that exist and that the webhook configuration does not select.
     pub unwatched: Mutex<Vec<String>>,
     pub(super) relay: Relay,
+    /// Held while a report or the metrics are put together.
+    pub(super) viewing: tokio::sync::Mutex<()>,
     pub recorder: Option<Recorder>,
     effects: mpsc::Sender<Effect>,
     problems: Mutex<BTreeMap<&'static str, String>>,
@@ -97,6 +100,7 @@ impl Guard {
             starting: AtomicUsize::new(0),
             unwatched: Mutex::default(),
             relay: Relay::default(),
+            viewing: Default::default(),
             recorder,
             effects,
             problems: Mutex::default(),
@@ -218,17 +222,36 @@ impl Guard {
         self.engine.lock().mode(&self.policy.load().policy)
     }
 
-    /// Takes something from each record, letting reviews in between.
-    pub fn collect<T>(&self, mut take: impl FnMut(&Record) -> Option<T>) -> Vec<T> {
-        let (mut taken, mut next) = (Vec::new(), Some(0));
-        while let Some(first) = next.take() {
-            let engine = self.engine.lock();
-            for (number, record) in engine.records_from(first).take(BATCH) {
-                taken.extend(take(record));
-                next = Some(number + 1);
-            }
-            parking_lot::MutexGuard::unlock_fair(engine);
+    /// Repeats `step` until it breaks, letting reviews in between.
+    pub(super) async fn in_slices(&self, mut step: impl FnMut(&mut Engine) -> ControlFlow<()>) {
+        while self.slice(&mut step).is_continue() {
+            tokio::task::yield_now().await;
         }
+    }
+
+    fn slice(&self, mut step: impl FnMut(&mut Engine) -> ControlFlow<()>) -> ControlFlow<()> {
+        let (mut engine, started) = (self.engine.lock(), Instant::now());
+        let mut flow = step(&mut engine);
+        while flow.is_continue() && started.elapsed() < SLICE {
+            flow = step(&mut engine);
+        }
+        let notices = engine.take_notices();
+        parking_lot::MutexGuard::unlock_fair(engine);
+        notices.into_iter().for_each(|notice| self.announce(notice));
+        flow
+    }
+
+    /// Takes something from each record, given with its number.
+    pub async fn collect<T>(&self, mut take: impl FnMut(u64, &Record) -> Option<T>) -> Vec<T> {
+        // Growing the list would copy all of it within one slice.
+        let (mut taken, mut next) = (Vec::with_capacity(self.engine.lock().records().len()), 0);
+        self.in_slices(|engine| {
+            let Some((number, record)) = engine.records_from(next).next() else { return ControlFlow::Break(()) };
+            taken.extend(take(number, record));
+            next = number + 1;
+            ControlFlow::Continue(())
+        })
+        .await;
         taken
     }
 
@@ -247,43 +270,6 @@ impl Guard {
         }
     }
 
-    pub fn report(&self) -> Report {
-        let overview = self.engine.lock().overview();
-        Report {
-            status: Some(self.status()),
-            overview: Some(overview),
-            ..Report::new(self.collect(|record| Some(record.finding())), self.clock.now())
-        }
-    }
-
-    pub fn render_metrics(&self) -> String {
-        let (metrics, status) = (&self.metrics, self.status());
-        let open =
-            self.collect(|record| (record.is_open() && record.head.caused_by.is_none()).then_some(record.head.pattern));
-        for pattern in Pattern::ALL {
-            let count = open.iter().filter(|open| *open == pattern && self.is_leader()).count();
-            metrics.open_findings.with_label_values(&[pattern.as_str()]).set(count as i64);
-        }
-        let footprint = self.engine.lock().footprint();
-        metrics.history_bytes.set(footprint.bytes as i64);
-        metrics.history_entries.set(footprint.entries as i64);
-        raise_to(&metrics.history_evictions, footprint.evicted);
-        raise_to(&metrics.dropped.with_label_values(&["finding"]), footprint.dropped_findings);
-        self.recorder
-            .iter()
-            .for_each(|recorder| raise_to(&metrics.dropped.with_label_values(&["recording"]), recorder.dropped()));
-        metrics.policy_valid.set(status.policy_error.is_none().into());
-        metrics.paused.set(status.paused.into());
-        metrics.breaker_tripped.set(status.breaker_tripped.into());
-        metrics.leader.set(self.is_leader().into());
-        self.tls.keys().iter().for_each(|keys| metrics.certificate_expiry.set(keys.expires));
-        // Two scrapes at once must not see each other's reset.
-        let _one_at_a_time = self.problems.lock();
-        metrics.policy.reset();
-        metrics.policy.with_label_values(&[status.mode.as_str(), &status.policy_hash]).set(1);
-        metrics.render()
-    }
-
     /// Does what time alone brings about, for as long as the process runs.
     pub async fn keep_time(self: Arc<Self>, dropped_lines: ErrorCounter) {
         let mut was_tripped = false;
@@ -293,13 +279,9 @@ impl Guard {
             if !self.is_leader() {
                 continue;
             }
+            self.in_slices(|engine| engine.sweep_on(&self.policy.load().policy, self.clock.now())).await;
             let state = self.policy.load();
-            let (notices, is_tripped) = {
-                let mut engine = self.engine.lock();
-                engine.sweep(&state.policy, self.clock.now());
-                (engine.take_notices(), engine.is_tripped(&state.policy))
-            };
-            notices.into_iter().for_each(|notice| self.announce(notice));
+            let is_tripped = self.engine.lock().is_tripped(&state.policy);
             if !std::mem::replace(&mut was_tripped, is_tripped) && is_tripped {
                 tracing::error!(
                     users = state.policy.breaker_users,

@@ -11,6 +11,7 @@ mod pages;
 mod recorder;
 mod relay;
 mod tls;
+mod views;
 mod webhook;
 
 pub use connections::{Connections, Routes};

@@ -4,6 +4,7 @@ use std::{net::IpAddr, sync::Arc};
 
 use axum::{
     Router,
+    body::{Body, to_bytes},
     extract::{Request, State},
     http::{HeaderValue, StatusCode, Uri, header, uri::Authority},
     middleware::{Next, from_fn},
@@ -11,15 +12,24 @@ use axum::{
     routing::get,
 };
 
-use super::{Guard, Role, Routes, relay::REPORT_PATH, webhook::json};
-use crate::report::{Report, html};
+use super::{
+    Guard, Role, Routes,
+    relay::{self, REPORT_DEADLINE, REPORT_PATH},
+    webhook::json,
+};
+use crate::report::html;
+
+/// Starts the query of a follower that wants the report for its page.
+const FOR_PAGE: &str = "page&";
+/// As many as the page's script asks for.
+const MAX_OPENED: usize = 100;
 
 pub fn probes(guard: &Arc<Guard>) -> Routes {
     let ready = |State(guard): State<Arc<Guard>>| async move {
         guard.unreadiness().map_or((StatusCode::OK, "ok"), |why| (StatusCode::SERVICE_UNAVAILABLE, why))
     };
     let metrics = |State(guard): State<Arc<Guard>>| async move {
-        ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], guard.render_metrics())
+        or_failure(guard.render_metrics().await.map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)))
     };
     Routes::Plain(
         Router::new()
@@ -60,37 +70,49 @@ async fn check_host(hosts: Arc<[String]>, request: Request, next: Next) -> Respo
     response
 }
 
-pub(super) async fn own_report(guard: Arc<Guard>) -> Response {
+/// What a follower asks the leader for. A leader of an earlier version ignores the query, and gives the whole report.
+pub(super) async fn own_report(guard: Arc<Guard>, query: Option<&str>) -> Response {
     if !guard.is_leader() {
         return StatusCode::MISDIRECTED_REQUEST.into_response();
     }
-    rendered(move || json(serde_json::to_vec(&guard.report()).unwrap_or_default().into())).await
+    let body = match query.and_then(|query| query.strip_prefix(FOR_PAGE)) {
+        Some(query) => {
+            let render = |report| Body::from(serde_json::to_vec(&report).unwrap_or_default());
+            guard.page_report(&opened(query), render).await
+        }
+        None => guard.report_json().await,
+    };
+    or_failure(body.map(json))
 }
 
 async fn findings(State(guard): State<Arc<Guard>>) -> Response {
     if guard.is_leader() {
-        return own_report(guard).await;
+        return own_report(guard, None).await;
     }
-    leader_report(&guard).await.map_or_else(no_leader, json)
+    leader_report(&guard, "").await.map_or_else(no_leader, json)
 }
 
 async fn page(State(guard): State<Arc<Guard>>, uri: Uri) -> Response {
-    let opened: Vec<String> =
-        form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).map(|(_, id)| id.into_owned()).collect();
-    let relayed = if guard.is_leader() { None } else { Some(leader_report(&guard).await) };
-    rendered(move || {
-        let report = match relayed {
-            None => Some(guard.report()),
-            Some(relayed) => relayed.and_then(|bytes| serde_json::from_slice::<Report>(&bytes).ok()),
-        };
-        report.map_or_else(no_leader, |report| Html(html::page(&report, Some(&opened))).into_response())
-    })
-    .await
+    let query = uri.query().unwrap_or_default();
+    let ids = opened(query);
+    let render = move |report| Html(html::page(&report, Some(&ids))).into_response();
+    if guard.is_leader() {
+        return or_failure(guard.page_report(&opened(query), render).await);
+    }
+    let fetch = async { to_bytes(leader_report(&guard, &format!("{FOR_PAGE}{query}")).await?, usize::MAX).await.ok() };
+    let Ok(Some(bytes)) = tokio::time::timeout(REPORT_DEADLINE, fetch).await else { return no_leader() };
+    let report = move || crate::json::read(std::str::from_utf8(&bytes).ok()?);
+    or_failure(guard.render(move || report().map_or_else(no_leader, render)).await)
 }
 
-async fn leader_report(guard: &Guard) -> Option<bytes::Bytes> {
+/// The ids of the findings that the reader has opened.
+fn opened(query: &str) -> Vec<String> {
+    form_urlencoded::parse(query.as_bytes()).take(MAX_OPENED).map(|(_, id)| id.into_owned()).collect()
+}
+
+async fn leader_report(guard: &Guard, query: &str) -> Option<Body> {
     let Role::Follower(Some(leader)) = &*guard.role.load_full() else { return None };
-    guard.relay.report(guard, leader).await
+    relay::report(guard, leader, query).await.map(Body::new)
 }
 
 fn no_leader() -> Response {
@@ -98,7 +120,6 @@ fn no_leader() -> Response {
         .into_response()
 }
 
-/// A thousand findings take milliseconds, which the threads that answer reviews should not spend.
-async fn rendered(render: impl FnOnce() -> Response + Send + 'static) -> Response {
-    tokio::task::spawn_blocking(render).await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+fn or_failure(view: Option<impl IntoResponse>) -> Response {
+    view.ok_or(StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }

@@ -2,10 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use axum::http::{Method, Request, StatusCode, header};
+use axum::http::{Request, Response, StatusCode, header, request};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1::{self, SendRequest};
+use hyper::{
+    body::Incoming,
+    client::conn::http1::{self, SendRequest},
+};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
@@ -16,7 +19,7 @@ use super::{Guard, tls::RELAY_NAME};
 pub const REPORT_PATH: &str = "/api/v1/findings";
 const DEADLINE: Duration = Duration::from_millis(250);
 const DEADLINE_PER_MEBIBYTE: Duration = Duration::from_millis(60);
-const REPORT_DEADLINE: Duration = Duration::from_secs(3);
+pub const REPORT_DEADLINE: Duration = Duration::from_secs(3);
 /// After a missed deadline, only one review in this long tries the leader, so a frozen leader delays few writes.
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 const MAX_IDLE: usize = 32;
@@ -45,7 +48,7 @@ impl Relay {
         }
         let is_small = review.len() <= super::body::LARGE;
         let deadline = DEADLINE + DEADLINE_PER_MEBIBYTE * (review.len() >> 20) as u32;
-        let answer = tokio::time::timeout(deadline, self.send(guard, leader, Method::POST, "/validate", review)).await;
+        let answer = tokio::time::timeout(deadline, self.send(guard, leader, review)).await;
         let mut link = self.link(leader);
         link.last_try = (answer.is_err() && is_small).then(Instant::now);
         let answer = answer.unwrap_or_else(|_| Err(format!("no answer within {deadline:?}").into()));
@@ -60,15 +63,6 @@ impl Relay {
         answer.ok()
     }
 
-    pub async fn report(&self, guard: &Guard, leader: &str) -> Option<Bytes> {
-        let (status, body) =
-            tokio::time::timeout(REPORT_DEADLINE, self.send(guard, leader, Method::GET, REPORT_PATH, Bytes::new()))
-                .await
-                .ok()?
-                .ok()?;
-        status.is_success().then_some(body)
-    }
-
     fn link(&self, leader: &str) -> parking_lot::MutexGuard<'_, Link> {
         let mut link = self.0.lock();
         if link.leader != leader {
@@ -77,25 +71,13 @@ impl Relay {
         link
     }
 
-    async fn send(
-        &self,
-        guard: &Guard,
-        leader: &str,
-        method: Method,
-        path: &'static str,
-        body: Bytes,
-    ) -> Result<(StatusCode, Bytes), axum::BoxError> {
+    async fn send(&self, guard: &Guard, leader: &str, review: Bytes) -> Result<(StatusCode, Bytes), axum::BoxError> {
         let idle = std::iter::from_fn(|| self.link(leader).idle.pop()).find(|sender| !sender.is_closed());
         let mut sender = match idle {
             Some(sender) => sender,
             None => Box::pin(connect(guard, leader)).await?,
         };
-        sender.ready().await?;
-        let response = sender
-            .send_request(
-                Request::builder().method(method).uri(path).header(header::HOST, RELAY_NAME).body(Full::new(body))?,
-            )
-            .await?;
+        let response = ask(&mut sender, Request::post("/validate"), review).await?;
         let (status, body) = (response.status(), response.into_body().collect().await?.to_bytes());
         let mut link = self.0.lock();
         if link.leader == leader && link.idle.len() < MAX_IDLE {
@@ -103,6 +85,23 @@ impl Relay {
         }
         Ok((status, body))
     }
+}
+
+/// The leader's report, as it arrives. It has a connection of its own, since a slow viewer may hold that for long.
+pub async fn report(guard: &Guard, leader: &str, query: &str) -> Option<Incoming> {
+    let request = Request::get(format!("{REPORT_PATH}?{query}"));
+    let response = async { ask(&mut connect(guard, leader).await?, request, Bytes::new()).await };
+    let response = tokio::time::timeout(REPORT_DEADLINE, response).await.ok()?.ok()?;
+    response.status().is_success().then(|| response.into_body())
+}
+
+async fn ask(
+    sender: &mut SendRequest<Full<Bytes>>,
+    request: request::Builder,
+    body: Bytes,
+) -> Result<Response<Incoming>, axum::BoxError> {
+    sender.ready().await?;
+    Ok(sender.send_request(request.header(header::HOST, RELAY_NAME).body(Full::new(body))?).await?)
 }
 
 async fn connect(guard: &Guard, leader: &str) -> Result<SendRequest<Full<Bytes>>, axum::BoxError> {

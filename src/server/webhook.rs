@@ -10,6 +10,7 @@ use std::{
 };
 
 use axum::{
+    body::Body,
     http::{HeaderValue, Method, Request, StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -63,7 +64,9 @@ impl Webhook {
         match (request.method(), request.uri().path()) {
             (&Method::POST, "/validate") => self.respond(request.into_body(), is_peer).await,
             (_, "/validate") => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response(),
-            (&Method::GET, relay::REPORT_PATH) if is_peer => pages::own_report(self.guard.clone()).await,
+            (&Method::GET, relay::REPORT_PATH) if is_peer => {
+                pages::own_report(self.guard.clone(), request.uri().query()).await
+            }
             _ => StatusCode::NOT_FOUND.into_response(),
         }
     }
@@ -95,7 +98,7 @@ impl Webhook {
             Outcome::Answer(answer) => return json(answer),
             Outcome::Unexamined(reason, Some(uid)) => {
                 metrics.unexamined.with_label_values(&[reason.as_str()]).inc();
-                return json(answer::allow(&uid).into());
+                return json(answer::allow(&uid));
             }
             Outcome::Unexamined(_, None) => "it has no request.uid".into(),
             Outcome::NotAReview(problem) => problem,
@@ -180,7 +183,7 @@ fn unexamined(reason: Unexamined, bytes: &[u8]) -> Outcome {
     Outcome::Unexamined(reason, scanner.uid)
 }
 
-pub(super) fn json(body: Bytes) -> Response {
+pub(super) fn json(body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response

@@ -12,7 +12,10 @@ use crate::{
         http,
         objects::{FINDINGS, WEBHOOK_CONFIGURATION, configmap, in_namespace},
         pki::CA,
-        run, wait_for, wait_until,
+        process::Process,
+        run,
+        sim::Sim,
+        wait_for, wait_until,
         webhook::{Webhook, in_cluster, serve_with},
     },
     install::Installation,
@@ -152,6 +155,30 @@ fn a_frozen_leader_and_an_absent_api_server_hold_up_no_review() {
 }
 
 #[test]
+fn either_replica_gives_the_whole_report_and_a_page_with_details_of_the_first_and_the_opened() {
+    let (installation, mut sim) = (Installation::new(), Sim::default());
+    let [mut leader, follower] = installation.start_pair(&[]);
+    trust_own_ca(&installation.cluster, &mut leader);
+    for (team, turn) in (0..30).flat_map(|team| (0..12).map(move |turn| (team, turn))) {
+        sim.put(&format!("team-{team}-{}", turn % 2), configmap(&format!("map-{team}"), turn % 2));
+    }
+    leader.answers(sim.reviews);
+    let findings = leader.findings();
+    assert_eq!(findings.iter().filter(|finding| finding["evidence"][0].is_object()).count(), 30);
+    assert_eq!(follower.findings(), findings);
+
+    let last = findings[29]["id"].as_str().unwrap();
+    for replica in [&leader, &follower] {
+        let details = |query: &str| {
+            let page = replica.get(&replica.ui, &format!("/{query}")).text;
+            let rows: Vec<_> = page.split("<details class=\"finding").skip(1).collect();
+            (rows.len(), rows.iter().filter(|row| row.contains("<ins>")).count(), rows[29].contains("What to do"))
+        };
+        assert_eq!([details(""), details(&format!("?open={last}"))], [(30, 20, false), (30, 21, true)]);
+    }
+}
+
+#[test]
 fn a_stranger_cannot_pose_as_a_replica() {
     let installation = Installation::new();
     let [leader, _follower] = installation.start_pair(&[]);
@@ -217,13 +244,16 @@ fn stored_findings_are_capped_move_when_they_spread_and_expire() {
     assert_eq!(webhook.findings().len(), 6);
 }
 
+fn stored_in_v1() -> Value {
+    let text = std::fs::read(crate::harness::project("tests/fixtures/churnfinding-v1.json")).unwrap();
+    serde_json::from_slice(&text).unwrap()
+}
+
 #[test]
 fn a_finding_stored_in_format_v1_opens_whole() {
     let cluster = Cluster::start();
     cluster.install_crd();
-    let stored: Value =
-        serde_json::from_slice(&std::fs::read(crate::harness::project("tests/fixtures/churnfinding-v1.json")).unwrap())
-            .unwrap();
+    let stored = stored_in_v1();
     cluster.admin.apply(&stored).ok();
     let webhook = Webhook::registered(&cluster, "", &[]);
     for (key, value) in stored["status"]["finding"].as_object().unwrap() {
@@ -234,4 +264,24 @@ fn a_finding_stored_in_format_v1_opens_whole() {
         webhook.findings()[0]["count"].as_u64(),
         stored["status"]["finding"]["count"].as_u64().map(|count| count + 2)
     );
+}
+
+#[test]
+fn a_finding_stored_with_a_deeply_nested_patch_opens_whole_too() {
+    let (cluster, mut stored) = (Cluster::start(), stored_in_v1());
+    cluster.install_crd();
+    let findings = |flag| {
+        let mut command = churnguard();
+        command.args(["findings", "-A", flag]).env("KUBECONFIG", &cluster.kubeconfig);
+        command
+    };
+    let (watch, deep) = (Process::start(&mut findings("--watch")), (0..150).fold(json!(1), |inner, _| json!([inner])));
+    stored["status"]["finding"]["evidence"][0]["patch"] = json!([{"op": "add", "path": "/tree", "value": deep}]);
+    cluster.admin.apply(&stored).ok();
+
+    let webhook = Webhook::registered(&cluster, "", &[]);
+    assert_contains!(webhook.get(&webhook.ui, "/api/v1/findings").text, deep.to_string());
+    assert_contains!(run(&mut findings("-ojson")).success().replace([' ', '\n'], ""), deep.to_string());
+    wait_until("the watch", || watch.log().contains("fight"));
+    assert!(!watch.log().contains("trying again"), "{}", watch.log());
 }

@@ -262,3 +262,26 @@ fn a_flood_of_objects_and_events_neither_hides_a_new_fight_nor_pushes_out_an_ope
         .collect();
     assert_eq!(counts, [json!([2, true])]);
 }
+
+#[test]
+fn a_fight_over_more_objects_than_the_history_holds_is_found_and_pushes_out_no_slower_one() {
+    let (webhook, mut sim) = (Webhook::standalone("budgets: {fight: 8/1h}", &["--history-size=1Mi"]), Sim::default());
+    // The slower one has begun, and is far from its budget.
+    (0..4).for_each(|turn| _ = sim.put(["left", "right"][turn % 2], configmap("slow", turn % 2)));
+    for round in 0..24 {
+        for number in 0..250 {
+            sim.put(["gitops", "injector"][round % 2], configmap(&format!("map-{number}"), round % 2));
+        }
+        if round % 2 == 0 {
+            sim.put(["left", "right"][round / 2 % 2], configmap("slow", round / 2 % 2));
+        }
+        webhook.answers(sim.take());
+    }
+    let findings = webhook.findings();
+    assert!(webhook.metric("churnguard_history_evictions_total") > 500.0);
+    assert_eq!(
+        (findings.len(), &findings[1]["object"]["name"], &findings[1]["count"]),
+        (2, &json!("slow"), &json!(14))
+    );
+    assert!(findings[0]["objectCount"].as_u64() > Some(20), "{}", findings[0]["objectCount"]);
+}

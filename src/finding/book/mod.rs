@@ -1,12 +1,15 @@
 //! Keeps the findings: opens and groups them, links them to their causes, and resolves them.
 
+mod sweep;
+
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+pub use sweep::Upkeep;
 
 use super::{
-    Clues, Finding, Record, State, Stored, Trail,
+    Clues, Finding, Record, Samples, State, Stored, Trail,
     causes::{self, Level, Relation},
     record::{Ancestors, Annotation},
 };
@@ -34,6 +37,7 @@ pub struct Book {
     by_group: Numbers,
     counts: [usize; Pattern::ALL.len()],
     may_have_resolved: bool,
+    sweep: sweep::Progress,
     notices: Vec<Notice>,
     /// Findings that there was no room for, or that had to make room.
     pub dropped: u64,
@@ -66,16 +70,21 @@ pub struct Opening {
     pub period: Span,
     pub clues: Clues,
     pub trail: Trail,
+    pub samples: Samples,
 }
 
 impl Book {
+    pub fn get(&self, number: u64) -> Option<&Record> {
+        self.records.get(&number)
+    }
+
     pub fn get_open(&mut self, number: u64) -> Option<&mut Record> {
         let record = self.records.get_mut(&number).filter(|record| record.is_open())?;
         record.revision += 1;
         Some(record)
     }
 
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
+    pub fn records(&self) -> impl ExactSizeIterator<Item = &Record> {
         self.records.values()
     }
 
@@ -144,6 +153,9 @@ impl Book {
                     (known.head.state, known.head.resolved_at, known.announced) = (State::Open, None, (0, 0));
                 }
                 known.trail.absorb(record.trail);
+                if known.samples.is_empty() {
+                    known.samples = record.samples;
+                }
                 number
             }
             None => self.insert(record)?,
@@ -158,7 +170,7 @@ impl Book {
     }
 
     fn record_of(
-        Opening { pattern, per_writer, object, ancestors, field, budget, period, clues, trail }: Opening,
+        Opening { pattern, per_writer, object, ancestors, field, budget, period, clues, trail, samples }: Opening,
         now: Time,
     ) -> Record {
         let mut users: Vec<_> = trail.writers().map(Writer::user_or_manager).collect();
@@ -171,7 +183,7 @@ impl Book {
         let period_seconds = period.as_seconds_f64();
         let head =
             Finding { pattern, per_writer, object, budget, period_seconds, opened_at: now, ..Finding::default() };
-        Record { head, trail, clues, last_over: now, group, field, ancestors, ..Record::default() }
+        Record { head, trail, samples, clues, last_over: now, group, field, ancestors, ..Record::default() }
     }
 
     fn insert(&mut self, mut record: Record) -> Option<u64> {
@@ -264,66 +276,15 @@ impl Book {
         }
     }
 
-    /// Gives the new record, unless one with that id is here already.
-    pub fn restore(&mut self, stored: Stored, now: Time) -> Option<&Record> {
+    /// Gives the new record and its number, unless one with that id is here already.
+    pub fn restore(&mut self, stored: Stored, now: Time) -> Option<(u64, &Record)> {
         if self.records().any(|record| record.head.id == stored.finding.id) {
             return None;
         }
         let (key, count) = (stored.finding.object.key(), stored.finding.count / stored.finding.object_count.max(1));
         let number = self.insert(Record::restore(stored, now))?;
         self.count_object(number, key, count);
-        self.records.get(&number)
-    }
-
-    /// Links causes, resolves what has gone quiet, and forgets what has been resolved for longer than `keep`.
-    pub fn sweep(&mut self, now: Time, keep: Span, may_patch: bool, visibility: u64) {
-        if self.records().any(Record::is_open) {
-            self.link_causes();
-        }
-        for record in self.records.values_mut() {
-            record.revision += u64::from(record.trail.conceal(visibility));
-            if record.is_open() && record.has_ended(now) {
-                (record.head.state, record.head.resolved_at) = (State::Resolved, Some(now));
-                record.revision += 1;
-                self.may_have_resolved = true;
-                self.notices.push(Notice { kind: NoticeKind::Resolved, finding: record.finding() });
-            }
-            if may_patch
-                && !record.is_open()
-                && let Annotation::SetOn(object) = std::mem::take(&mut record.annotation)
-            {
-                record.revision += 1;
-                self.notices.push(Notice { kind: NoticeKind::Unannotate(*object), finding: record.finding() });
-            }
-        }
-        let expired = self
-            .records
-            .iter()
-            .filter(|(_, record)| record.head.resolved_at.is_some_and(|resolved| now - resolved > keep));
-        expired.map(|(number, _)| *number).collect::<Vec<_>>().into_iter().for_each(|number| self.remove(number));
-    }
-
-    fn link_causes(&mut self) {
-        let mut by_ancestor = Numbers::default();
-        for (number, record) in &self.records {
-            record.ancestors.iter().for_each(|key| by_ancestor.entry(*key).or_default().push(*number));
-        }
-        let open: Vec<u64> =
-            self.records.iter().filter(|(_, record)| record.is_open()).map(|(number, _)| *number).collect();
-        for number in &open {
-            let record = &self.records[number];
-            // A symptom that outlives its supposed cause stands by itself again.
-            let is_live = |cause: &u64| {
-                self.records
-                    .get(cause)
-                    .is_some_and(|cause| cause.is_open() || record.trail.last <= cause.trail.last + cause.quiet())
-            };
-            let cause = self.cause_of(record, &by_ancestor).or(record.cause).filter(is_live);
-            let cause = cause.map(|cause| self.root(cause)).filter(|root| root != number);
-            if !(record.is_restored && cause.is_none()) {
-                self.link(*number, cause);
-            }
-        }
+        Some((number, self.records.get(&number)?))
     }
 
     fn link(&mut self, number: u64, cause: Option<u64>) {
