@@ -105,6 +105,12 @@ impl Record {
         finding
     }
 
+    /// The brief with its hint, which is all that a notice needs. Hundreds of those may wait in a queue.
+    pub(super) fn headline(&self) -> Finding {
+        let with_values = Finding { fields: self.samples.fields(), ..self.brief() };
+        Finding { hint: hint::for_finding(&with_values, &self.clues), fields: self.samples.paths(), ..with_values }
+    }
+
     pub fn finding(&self) -> Finding {
         let mut finding = self.brief();
         self.samples.fill(&mut finding);

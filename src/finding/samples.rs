@@ -95,6 +95,14 @@ impl Samples {
         self.fields.iter().map(|(path, _)| Field { path: path.clone(), values: Vec::new() }).collect()
     }
 
+    pub(super) fn fields(&self) -> Vec<Field> {
+        let field = |(path, values): &(String, Vec<Packed>)| Field {
+            path: path.clone(),
+            values: values.iter().filter_map(|value| json::read(&value.0)).collect(),
+        };
+        self.fields.iter().map(field).collect()
+    }
+
     /// Adds the values, the evidence and the timeline to a finding that has its writers.
     pub(super) fn fill(&self, finding: &mut Finding) {
         let lane = |writer: &Writer| finding.writers.iter().position(|known| known.writer.same_process(writer));
@@ -102,12 +110,8 @@ impl Samples {
         let mark = |(writer, mark, usages): &(Arc<Writer>, Mark, Vec<Usage>)| {
             Some(Mark { writer: lane(writer)?, used: used(usages), ..mark.clone() })
         };
-        let field = |(path, values): &(String, Vec<Packed>)| Field {
-            path: path.clone(),
-            values: values.iter().filter_map(|value| json::read(&value.0)).collect(),
-        };
         finding.timeline = self.timeline.iter().filter_map(mark).collect();
-        finding.fields = self.fields.iter().map(field).collect();
+        finding.fields = self.fields();
         finding.evidence = self.evidence.iter().filter_map(|exhibit| json::read(&exhibit.evidence.0)).collect();
     }
 

@@ -47,6 +47,7 @@ pub struct Book {
 #[derive(Clone, Debug)]
 pub struct Notice {
     pub kind: NoticeKind,
+    /// Without values, evidence or a timeline.
     pub finding: Finding,
 }
 
@@ -264,7 +265,7 @@ impl Book {
             self.link(number, cause);
             self.notices.push(Notice {
                 kind: if count == 0 { NoticeKind::Opened } else { NoticeKind::Worsened },
-                finding: self.records[&number].finding(),
+                finding: self.records[&number].headline(),
             });
         }
         if let Some(record) =
@@ -272,7 +273,7 @@ impl Book {
         {
             record.annotation = Annotation::SetOn(Box::new(record.head.object.clone()));
             self.notices
-                .push(Notice { kind: NoticeKind::Annotate(record.head.object.clone()), finding: record.finding() });
+                .push(Notice { kind: NoticeKind::Annotate(record.head.object.clone()), finding: record.headline() });
         }
     }
 

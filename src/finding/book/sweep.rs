@@ -91,14 +91,14 @@ impl Book {
             (record.head.state, record.head.resolved_at) = (State::Resolved, Some(now));
             record.revision += 1;
             self.may_have_resolved = true;
-            self.notices.push(Notice { kind: NoticeKind::Resolved, finding: record.finding() });
+            self.notices.push(Notice { kind: NoticeKind::Resolved, finding: record.headline() });
         }
         if may_patch
             && !record.is_open()
             && let Annotation::SetOn(object) = std::mem::take(&mut record.annotation)
         {
             record.revision += 1;
-            self.notices.push(Notice { kind: NoticeKind::Unannotate(*object), finding: record.finding() });
+            self.notices.push(Notice { kind: NoticeKind::Unannotate(*object), finding: record.headline() });
         }
         if record.head.resolved_at.is_some_and(|resolved| now - resolved > keep_resolved) {
             self.remove(number);

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use crate::{
     harness::{
         cluster::Cluster,
@@ -26,17 +28,12 @@ pub fn measure() {
     let cluster = Cluster::start();
     cluster.install_crd();
     let webhook = Webhook::start(&mut pinned(0, serve_with(&CA.issue()).arg("--kubeconfig").arg(&cluster.kubeconfig)));
-    let (usual, mut sim) = (load::reviews(), Sim::default());
-    let turns = WARM_UP_TURNS + ROUNDS * VIEWS.len();
-    for step in 0..(turns * REVIEWS_IN_A_TURN).div_ceil(FIGHTS) {
-        let deployment = workload("Deployment", &format!("web-{NUMBER}"), &format!("web:{}", step % 2), Some(2));
-        sim.put(&format!("side-{}-{NUMBER}", step % 2), deployment);
-    }
-    let fight: Vec<_> = sim.reviews.iter().map(ToString::to_string).collect();
+    let usual = load::reviews();
+    let fight = sidecar_fight(((WARM_UP_TURNS + ROUNDS * VIEWS.len()) * REVIEWS_IN_A_TURN).div_ceil(FIGHTS));
     let mut fights = fight.iter().flat_map(|step| (0..FIGHTS).map(|number| step.replace(NUMBER, &number.to_string())));
 
     on_load_core(|| {
-        println!("2,000 healthy writes a second, in the median turn:");
+        println!("2,000 usual writes a second, in the median turn:");
         while_viewed(&cluster, &webhook, &mut (0..).map(|number| load::nth(&usual, number)));
         steady::waits(&webhook.address, 16, fights.by_ref().take(WARM_UP_TURNS * REVIEWS_IN_A_TURN));
         let open = webhook.metric("churnguard_open_findings");
@@ -44,6 +41,19 @@ pub fn measure() {
         while_viewed(&cluster, &webhook, &mut fights);
     });
     assert_eq!(webhook.metric("churnguard_unexamined"), 0.0);
+}
+
+/// One writer adds a sidecar and another strips it, which makes for large evidence.
+fn sidecar_fight(writes: usize) -> Vec<String> {
+    let (mut sim, bare) = (Sim::default(), workload("Deployment", &format!("web-{NUMBER}"), "web:1", Some(2)));
+    let variables: Vec<_> = (0..12).map(|number| json!({"name": format!("PROXY_{number}"), "value": "on"})).collect();
+    let mut injected = bare.clone();
+    let containers = injected["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap();
+    containers.push(json!({"name": "proxy", "image": "proxy:1", "env": variables}));
+    for turn in 0..writes {
+        sim.put(&format!("side-{}-{NUMBER}", turn % 2), [&bare, &injected][turn % 2].clone());
+    }
+    sim.reviews.iter().map(ToString::to_string).collect()
 }
 
 fn while_viewed(cluster: &Cluster, webhook: &Webhook, reviews: &mut impl Iterator<Item = String>) {
