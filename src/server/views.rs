@@ -1,7 +1,7 @@
 //! Reads all the findings or metrics for a viewer, and holds up no review while it does.
 //!
-//! Thousands of findings take a fifth of a second to copy. So they are taken from the engine in slices, only those to be
-//! shown whole are unpacked, and one view at a time is sorted and rendered, on another thread.
+//! Findings are taken from the engine in slices, and only those to be shown whole are unpacked. One view at a time is
+//! sorted and rendered, on another thread.
 
 use std::{collections::HashMap, convert::Infallible, ops::ControlFlow, sync::Arc};
 
