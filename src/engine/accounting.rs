@@ -39,6 +39,13 @@ pub struct Count<'a> {
     pub follows: Option<Time>,
 }
 
+impl Count<'_> {
+    /// The key of the object that a finding would be about.
+    pub(super) fn object_key(&self, visit: &Visit<'_>) -> u64 {
+        self.related.map_or(visit.key, ObjectRef::key)
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Timing {
     /// It has happened, or there is nothing to store.
@@ -199,8 +206,7 @@ impl Engine {
         }
         if tally.rhythm.last().is_none() && !tally.key.per_writer {
             let is_field = |field| field == field_of(count) || count.fields.iter().any(|change| change.anchor == field);
-            tally.finding =
-                self.book.restored(count.pattern, count.related.map_or(visit.key, ObjectRef::key), is_field);
+            tally.finding = self.book.restored(count.pattern, count.object_key(visit), is_field);
         }
         let mut usage = tally.window.usage(limits, now)?;
         if let Some(((_, occurrences @ 2..), since)) = count.event.zip(tally.rhythm.last()) {
@@ -315,7 +321,7 @@ impl Engine {
 
     fn shelters(&mut self, visit: &Visit<'_>, count: &Count<'_>) -> bool {
         let cause = hash_of([visit.writer.user_or_manager(), count.pattern.as_str(), &visit.resource]);
-        self.shelter.admits(cause, count.related.map_or(visit.key, ObjectRef::key), visit.now)
+        self.shelter.admits(cause, count.object_key(visit), visit.now)
     }
 
     pub(super) fn object_of(&self, visit: &Visit<'_>, count: &Count<'_>) -> ObjectRef {

@@ -6,7 +6,6 @@ use super::{Engine, Visit, accounting::Count, history::Tally};
 use crate::{
     policy::{Limit, Pattern},
     text::hash_of,
-    write::ObjectRef,
 };
 
 const MAX_ENTRIES: usize = 100_000;
@@ -25,11 +24,7 @@ pub struct Peaks(HashMap<(Peak, u64), u32>);
 impl Peaks {
     pub(super) fn note(&mut self, visit: &Visit<'_>, count: &Count<'_>, tally: &mut Tally, limits: &[Limit]) {
         let per_writer = tally.key.per_writer;
-        let subject = if per_writer {
-            hash_of([visit.writer.user.as_str()])
-        } else {
-            count.related.map_or(visit.key, ObjectRef::key)
-        };
+        let subject = if per_writer { hash_of([visit.writer.user.as_str()]) } else { count.object_key(visit) };
         for limit in limits {
             if let Some(used @ 2..) = tally.window.used(*limit, visit.now) {
                 let peak =
