@@ -9,6 +9,7 @@ pub mod kubelet;
 pub mod objects;
 pub mod pki;
 pub mod process;
+pub mod release;
 pub mod sim;
 pub mod tools;
 pub mod webhook;

@@ -9,6 +9,7 @@ mod controllers;
 mod faults;
 mod install;
 mod refusals;
+mod release;
 mod serving;
 mod views;
 

@@ -9,6 +9,7 @@ mod lint;
 mod loops;
 mod policy;
 mod recorded;
+mod release;
 mod scale;
 mod shipped;
 mod tools;

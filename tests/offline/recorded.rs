@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     assert_contains,
-    harness::{churnguard, project, run},
+    harness::{churnguard, project, run, tools::sha256},
     recording, replay,
 };
 
@@ -142,4 +142,24 @@ fn the_table_and_junit_read_as_before() {
         .success(),
         r#"tests="1" failures="0""#
     );
+}
+
+/// The evidence and the timeline are long, so a digest stands for them.
+#[test]
+fn the_findings_of_each_case_are_as_before() {
+    let mut files: Vec<_> =
+        project("tests/fixtures/cases").read_dir().unwrap().map(|file| file.unwrap().path()).collect();
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "gz"));
+    files.sort();
+    let mut text = String::new();
+    for file in files {
+        text += &format!("== {}\n", file.file_name().unwrap().display());
+        for mut finding in replay(&file)["findings"].as_array().unwrap().clone() {
+            for key in ["evidence", "timeline"] {
+                finding[key] = sha256(finding[key].to_string().as_bytes())[..8].into();
+            }
+            text += &format!("{finding}\n");
+        }
+    }
+    insta::assert_snapshot!("findings", text);
 }
