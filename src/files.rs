@@ -5,20 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use walkdir::WalkDir;
+
 /// Every file below `folder` in name order, without hidden ones. Links to folders are not followed, so no ring can trap it.
 pub fn below(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for entry in folder.read_dir()? {
-            let entry = entry?;
-            match entry.file_type()? {
-                _ if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
-                kind if kind.is_dir() => folders.push(entry.path()),
-                _ if entry.path().is_file() => files.push(entry.path()),
-                _ => {}
-            }
-        }
-    }
-    files.sort();
-    Ok(files)
+    let entries = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+    let shown = entries.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> = shown.map(|entry| Ok(entry?.into_path())).collect::<io::Result<_>>()?;
+    paths.retain(|path| path.is_file());
+    Ok(paths)
 }

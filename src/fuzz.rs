@@ -8,7 +8,7 @@ use crate::{
     finding::{HashKey, Reveal},
     json::Document,
     lint::{self, Lint},
-    policy::{Policy, Subject},
+    policy::{Enforcement, Per, Policy, Scope, Subject},
     report::{self, Report, Terminal},
     source::{self, Input, review::Review},
     time::{Span, Time},
@@ -38,7 +38,7 @@ pub fn review(bytes: &[u8]) {
             engine.sweep(&STRICT, now);
         }
     }
-    render(&Report::new(engine.records().map(|record| record.finding()).collect(), now));
+    render(&Report::new(engine.records().all().map(|record| record.finding()).collect(), now));
 }
 
 pub fn diff(bytes: &[u8]) {
@@ -73,12 +73,12 @@ pub fn policy(bytes: &[u8]) {
     let (writer, key) =
         (Writer { user: "system:serviceaccount:a:b".into(), ..Writer::default() }, HashKey::from_seed(b""));
     let fields = [r#"spec.containers[name=é].env["a.b"]"#];
-    let scope = policy.scope(Subject { fields: &fields, ..Subject::new("deployments.apps", "shop", "api", &writer) });
+    let scope =
+        Scope::new(&policy, Subject { fields: &fields, ..Subject::new("deployments.apps", "shop", "api", &writer) });
     Reveal::new(&key, &scope).path(fields[0]);
-    for pattern in crate::policy::Pattern::ALL {
-        if let Some((limits, rule)) = scope.budget(*pattern, false) {
-            scope.enforcement(*pattern, rule).may_refuse(&writer);
-            crate::detect::window::Window::default().usage(limits, Time(0));
+    for pattern in crate::pattern::Pattern::ALL {
+        if let Some((_, rule)) = scope.budget(*pattern, Per::Object) {
+            Enforcement::new(&scope, *pattern, rule).may_refuse(&writer);
         }
     }
 }
@@ -94,7 +94,7 @@ pub fn manifest(bytes: &[u8]) {
     let sources: Vec<_> = lint::read::parse(&crate::yaml::decode(bytes))
         .into_iter()
         .flatten()
-        .map(|node| lint::read::Source { file: "file".into(), node })
+        .map(|node| lint::Source { file: "file".into(), node })
         .collect();
     let mut lint = Lint::default();
     lint.check(&sources, "default");

@@ -1,43 +1,50 @@
 //! churnguard names the Kubernetes controllers that hot-loop, and holds them to a budget.
 //!
 //! ```text
-//! admission review ─┐
-//! watch event ──────┼─> Write ─> Change ─> History ─> Pattern ─> Budget ─> Verdict ─> response
-//! audit log line ───┘                                                         └─> Finding ─> log, metrics, Event, page
+//! write ─> change ─> history ─> pattern ─> budget ─> throttle ─> response
+//!                    (act)      (occurrence) (usage)  (decision) └─> finding ─> log, metrics, Event, page
 //! ```
 //!
-//! Each line may import only from itself and the lines above it. The first three have no async, sockets, metrics or clock.
+//! A module imports only those that come before it in this list, and no two files import each other.
+//! The first four lines have no async, sockets, metrics or clock.
 //!
-//! 1. `time`, `text`, `json`, `yaml`, `files`
-//! 2. `write`, `change`, `policy`, `detect`, `finding`
-//! 3. `engine`
-//! 4. `source`, `report`, `lint`
-//! 5. `server`, `cluster`
-//! 6. `cli`
+//! 1. `product`, `text`, `words`, `time`, `key`, `json`, `yaml`, `files`, `store`
+//! 2. `write`, `change`
+//! 3. `history`, `pattern`, `policy`, `budget`, `throttle`, `finding`, `overview`
+//! 4. `engine`
+//! 5. `source`, `report`, `lint`
+//! 6. `server`, `cluster`
+//! 7. `cli`, `fuzz`
 //!
 //! The interface is the command line, so [`run`] is all that is public.
 
+mod budget;
 mod change;
 mod cli;
 mod cluster;
-mod detect;
 mod engine;
 mod files;
 mod finding;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
+mod history;
 mod json;
+mod key;
 mod lint;
+mod overview;
+mod pattern;
 mod policy;
+mod product;
 mod report;
 mod server;
 mod source;
+mod store;
 mod text;
+mod throttle;
 mod time;
+mod words;
 mod write;
 mod yaml;
 
 pub use cli::run;
-
-const NAME: &str = "churnguard";

@@ -5,6 +5,8 @@ use std::{fmt, ops, str::FromStr};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::words::parsed;
+
 /// Microseconds since 1970, written as RFC 3339.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
@@ -12,6 +14,14 @@ pub struct Time(pub i64);
 /// A length of time in microseconds, written as `90s` or `1h30m`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub i64);
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpanError {
+    #[error("`{0}` is not a duration; write a number and a unit (ms, s, m, h or d), such as 30s or 1h30m")]
+    Malformed(String),
+    #[error("`{0}` is too long; the most is {most}", most = Span::LONGEST)]
+    TooLong(String),
+}
 
 impl Time {
     pub fn parse(text: &str) -> Option<Self> {
@@ -141,12 +151,10 @@ impl fmt::Display for Span {
 }
 
 impl FromStr for Span {
-    type Err = String;
+    type Err = SpanError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mistake = || {
-            format!("`{text}` is not a duration; write a number and a unit (ms, s, m, h or d), such as 30s or 1h30m")
-        };
+    fn from_str(text: &str) -> Result<Self, SpanError> {
+        let mistake = || SpanError::Malformed(text.into());
         let (mut rest, mut total) = (text.trim(), 0.0);
         loop {
             let (number, tail) =
@@ -160,7 +168,7 @@ impl FromStr for Span {
             }
         }
         if total > Self::LONGEST.0 as f64 {
-            return Err(format!("`{text}` is too long; the most is {}", Self::LONGEST));
+            return Err(SpanError::TooLong(text.into()));
         }
         Ok(Self(total.round() as i64))
     }
@@ -176,6 +184,12 @@ impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
         Self::parse(&text).ok_or_else(|| de::Error::custom(format!("`{text}` is not an RFC 3339 time")))
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "a duration such as 30s")
     }
 }
 

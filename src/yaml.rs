@@ -5,7 +5,7 @@ use std::{fmt, io::Read};
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::{Error, Location, Options, Spanned};
 
-use crate::text::printable;
+use crate::{text::printable, words::UnknownWord};
 
 /// Counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,16 +76,6 @@ fn with_fix(Mistake { place, message }: Mistake, text: &str) -> Mistake {
     Mistake { place, message: format!("{message}; {fix}") }
 }
 
-/// Words for a name that is not among `known`, with the likely one first.
-pub fn unknown(what: &str, name: &str, known: &[&str]) -> String {
-    let likeness =
-        |candidate: &&&str| (strsim::jaro_winkler(&name.to_lowercase(), &candidate.to_lowercase()) * 100.0) as u32;
-    match known.iter().max_by_key(likeness).filter(|best| likeness(best) >= 80) {
-        Some(best) => format!("unknown {what} `{name}`; did you mean `{best}`?"),
-        None => format!("unknown {what} `{name}`; use one of {}", known.join(", ")),
-    }
-}
-
 impl Node {
     pub fn get(&self, key: &str) -> Option<&Self> {
         match &self.content {
@@ -134,7 +124,7 @@ impl From<Location> for Place {
 impl From<Error> for Mistake {
     fn from(error: Error) -> Self {
         let message = match error.without_snippet() {
-            Error::SerdeUnknownField { field, expected, .. } => unknown("key", field, expected),
+            Error::SerdeUnknownField { field, expected, .. } => UnknownWord::new("key", field, expected).to_string(),
             Error::SerdeMissingField { field, .. } => format!("the key `{field}` is missing; add it"),
             Error::SerdeInvalidType { unexpected, expected, .. } => format!("found {unexpected}; write {expected}"),
             Error::Unexpected { expected: "mapping start", .. } => {

@@ -6,13 +6,14 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{
-    Change, ChangeKind, ListKey, Locator, Section,
-    list::Identities,
-    path::{Segment, push_key, render},
+    field::{Change, ChangeKind, Section},
+    list::{Identities, ListKey},
+    path::{Locator, Segment, push_key, render},
     timestamps::differ_only_in_times,
 };
 use crate::{
     json::{Document, Kind, Value},
+    key::FieldKey,
     time::Time,
 };
 
@@ -27,6 +28,18 @@ pub struct Diff<'a> {
     pub changes: Vec<Change<'a>>,
     /// More fields may differ than are listed.
     pub truncated: bool,
+    pub omitted: Omitted,
+}
+
+/// What was taken out of a diff after it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Omitted {
+    #[default]
+    Nothing,
+    /// churnguard's own annotation.
+    OwnMark,
+    /// Fields that the policy ignores.
+    Ignored,
 }
 
 struct Walk<'a> {
@@ -66,7 +79,7 @@ impl<'a> Diff<'a> {
         }
         let mut path = String::new();
         keys.iter().for_each(|key| push_key(&mut path, key.as_ref()));
-        let field = locator.identity();
+        let field = FieldKey(locator.identity());
         let change = Change {
             section: Section::of(&path),
             path,
@@ -79,7 +92,30 @@ impl<'a> Diff<'a> {
             field,
             anchor: field,
         };
-        Self { changes: vec![change], truncated: false }
+        Self { changes: vec![change], ..Self::default() }
+    }
+
+    /// Whether the two objects are the same, but for the API server's own bookkeeping.
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && !self.truncated && self.omitted == Omitted::Nothing
+    }
+
+    /// Takes out the changes for which `is_omitted` holds, by position.
+    pub fn omit(&mut self, mut is_omitted: SmallVec<[bool; 16]>, reason: Omitted) {
+        if !is_omitted.contains(&true) {
+            return;
+        }
+        // A list's summary goes with its items.
+        for (position, summary) in self.changes.iter().enumerate() {
+            if summary.kind == ChangeKind::Members {
+                let mut kept = self.changes.iter().zip(&is_omitted).filter(|(_, is_omitted)| !**is_omitted);
+                is_omitted[position] |=
+                    !kept.any(|(item, _)| item.kind == ChangeKind::Item && item.anchor == summary.anchor);
+            }
+        }
+        let mut is_omitted = is_omitted.into_iter();
+        self.changes.retain(|_| is_omitted.next() == Some(false));
+        self.omitted = reason;
     }
 
     /// A Scale leaves out a count of 0.
@@ -218,10 +254,10 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn within(&mut self, segment: Segment<'a>, visit: impl FnOnce(&mut Self)) {
+    fn within(&mut self, segment: Segment<'a>, descend: impl FnOnce(&mut Self)) {
         if !self.diff.truncated {
             self.place.push(segment);
-            visit(self);
+            descend(self);
             self.place.pop();
         }
     }
@@ -262,8 +298,8 @@ impl<'a> Walk<'a> {
             after,
             from,
             to,
-            field,
-            anchor,
+            field: FieldKey(field),
+            anchor: FieldKey(anchor),
         });
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::ListKey;
+use super::list::ListKey;
 use crate::{json::Value, text::shortened};
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,16 +2,16 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Error, bail};
+use anyhow::bail;
 use clap::{Args, ValueEnum};
 use k8s_openapi::jiff::Timestamp;
 
-use super::{complain, offline::Format, print, print_or_stop, rendered};
+use super::output::{Format, complain, print, print_or_stop, rendered};
 use crate::{
-    NAME,
     cluster::reader::{Reader, Transition},
     finding::{Finding, State},
-    policy::Pattern,
+    pattern::Pattern,
+    product::NAME,
     report::{self, Report},
 };
 
@@ -49,7 +49,7 @@ struct Target {
 }
 
 #[derive(Args)]
-pub struct Findings {
+pub struct List {
     #[command(flatten)]
     target: Target,
     /// Only these patterns
@@ -92,21 +92,21 @@ pub struct Explain {
 impl Target {
     /// The reader, and the namespace unless all are wanted.
     async fn connect(&self) -> anyhow::Result<(Reader, Option<String>)> {
-        let reader = Reader::connect(self.kubeconfig.as_deref(), self.context.clone()).await.map_err(Error::msg)?;
+        let reader = Reader::connect(self.kubeconfig.as_deref(), self.context.clone()).await?;
         let namespace =
             (!self.all_namespaces).then(|| self.namespace.clone().unwrap_or_else(|| reader.default_namespace().into()));
         Ok((reader, namespace))
     }
 }
 
-impl Findings {
+impl List {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         if self.watch && !matches!(self.output, Format::Table | Format::Json) {
             bail!("--watch prints a table or JSON lines; drop -o, or use -o json");
         }
         let (reader, namespace) = self.target.connect().await?;
-        let mut findings = reader.findings(namespace.as_deref()).await.map_err(Error::msg)?;
+        let mut findings = reader.findings(namespace.as_deref()).await?;
         let unfiltered = findings.len();
         findings.retain(|finding| self.wants(finding));
         let mut report = Report::new(findings, Timestamp::now().into());
@@ -158,7 +158,7 @@ impl Explain {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (reader, namespace) = self.target.connect().await?;
         let mut found = reader.findings(namespace.as_deref()).await;
-        let has_it = |found: &Result<Vec<Finding>, String>| found.iter().flatten().any(|finding| self.names(finding));
+        let has_it = |found: &Result<Vec<Finding>, _>| found.iter().flatten().any(|finding| self.names(finding));
         // An id from an alert or a refusal comes without its namespace.
         if !has_it(&found) && namespace.is_some() {
             let is_in_scope = |finding: &Finding| {
@@ -170,7 +170,7 @@ impl Explain {
                 reader.findings(None).await.map(|findings| findings.into_iter().filter(is_in_scope).collect());
             found = if has_it(&everywhere) { everywhere } else { found };
         }
-        let all = Report::new(found.map_err(Error::msg)?, Timestamp::now().into());
+        let all = Report::new(found?, Timestamp::now().into());
         let named: Vec<_> = all.findings.iter().filter(|finding| self.names(finding)).collect();
         // For an object, its causes say it all.
         let chosen: Vec<_> = named

@@ -1,18 +1,19 @@
 //! The command line.
 
 mod cluster;
+mod input;
 mod offline;
+mod output;
 mod policy;
+mod reload;
 mod serve;
 
-use std::{
-    io::{self, IsTerminal, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{NAME, report::Terminal, text::printable};
+use self::output::{BAD_INPUT, ReaderLeft, complain, print};
+use crate::product::NAME;
 
 /// Names the controllers that hot-loop, fight over fields or recreate objects, and holds them to a budget.
 #[derive(Parser)]
@@ -27,7 +28,7 @@ enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Serve>),
     /// List a cluster's findings, the costliest cause first
-    Findings(cluster::Findings),
+    Findings(cluster::List),
     /// Show one finding in full, with what to do about it
     Explain(cluster::Explain),
     /// Find loops in recorded reviews or audit logs
@@ -40,9 +41,6 @@ enum Command {
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
 }
-
-const FOUND: u8 = 1;
-const BAD_INPUT: u8 = 2;
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
@@ -70,36 +68,6 @@ pub fn run() -> ExitCode {
             BAD_INPUT.into()
         }
     })
-}
-
-/// Standard output was closed, as by `head`.
-#[derive(Debug, thiserror::Error)]
-#[error("standard output is closed")]
-struct ReaderLeft;
-
-/// A closed pipe is no error, and does not change the exit status.
-fn print(text: &str) -> anyhow::Result<()> {
-    print_or_stop(text).or_else(|error| if error.is::<ReaderLeft>() { Ok(()) } else { Err(error) })
-}
-
-fn print_or_stop(text: &str) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => ReaderLeft.into(),
-        _ => anyhow::anyhow!("cannot write the output: {error}"),
-    })
-}
-
-fn complain(level: &str, message: &str) {
-    _ = writeln!(io::stderr(), "{level}: {}", printable(message));
-}
-
-fn rendered(render: impl FnOnce(&mut Terminal)) -> String {
-    let is_off = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-        || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-    let mut terminal = Terminal::new(io::stdout().is_terminal() && !is_off);
-    render(&mut terminal);
-    terminal.finish()
 }
 
 #[cfg(test)]

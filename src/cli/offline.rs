@@ -3,14 +3,15 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, ValueEnum};
-use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{BAD_INPUT, FOUND, complain, print, rendered};
+use super::{
+    input::{load_policy, replay},
+    output::{BAD_INPUT, FOUND, Format, complain, print, rendered},
+};
 use crate::{
     lint,
-    policy::Policy,
     report::{self, Report},
-    source::{self, Input},
+    source::Input,
 };
 
 #[derive(Args)]
@@ -26,15 +27,6 @@ pub struct Replay {
     fail_on_findings: bool,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-pub enum Format {
-    #[default]
-    Table,
-    Json,
-    Junit,
-    Html,
 }
 
 #[derive(Args)]
@@ -59,32 +51,12 @@ enum LintFormat {
 
 impl Replay {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let policy = self.policy.as_deref().map(super::policy::load).transpose()?.unwrap_or_default();
+        let policy = self.policy.as_deref().map(load_policy).transpose()?.unwrap_or_default();
         let replay = replay(&Input::all(&self.files)?, &policy)?;
         replay.summary.warnings.iter().for_each(|warning| complain("warning", warning));
         let report = Report::of_replay(replay);
         print(&self.output.render(&report))?;
         Ok(if self.fail_on_findings && !report.findings.is_empty() { FOUND.into() } else { ExitCode::SUCCESS })
-    }
-}
-
-/// The bar draws only on a terminal.
-pub fn replay(inputs: &[Input], policy: &Policy) -> anyhow::Result<source::Replay> {
-    let progress = ProgressBar::new(inputs.iter().map(|input| input.size).sum())
-        .with_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
-    let replay = source::replay(inputs, policy, &progress);
-    progress.finish_and_clear();
-    Ok(replay?)
-}
-
-impl Format {
-    pub fn render(self, report: &Report) -> String {
-        match self {
-            Self::Table => rendered(|out| report::table::findings(report, out)),
-            Self::Json => report::json(report, true),
-            Self::Junit => report::junit::of_report(report),
-            Self::Html => report::html::page(report, None),
-        }
     }
 }
 

@@ -1,18 +1,15 @@
 //! `policy default`, `check`, `schema` and `suggest`.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::anyhow;
 use clap::Subcommand;
 
-use super::{complain, offline::replay, print};
+use super::{
+    input::{load_policy, name_of, replay},
+    output::{complain, print},
+};
 use crate::{
-    policy::{DEFAULT_YAML, MAX_POLICY_BYTES, Policy},
+    policy::{DEFAULT_YAML, Policy},
     report::{self, Report, suggest},
     source::Input,
     text::{counted, printable},
@@ -44,35 +41,19 @@ impl Command {
             Self::Schema => report::json(&Policy::schema(), true),
             Self::Suggest { files } => suggestion(&Input::all(&files)?)?,
             Self::Check { file } => {
-                let policy = load(&file)?;
+                let policy = load_policy(&file)?;
                 policy.advice.iter().for_each(|advice| complain("warning", &format!("{}: {advice}", name_of(&file))));
                 format!(
                     "{} is valid: mode {}, {}, hash {:016x}\n",
                     printable(&name_of(&file)),
                     policy.mode(),
                     counted(policy.advice.len() as u64, "warning"),
-                    policy.hash
+                    policy.key
                 )
             }
         })?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-pub fn load(path: &Path) -> anyhow::Result<Policy> {
-    let bytes = read(path).map_err(|error| anyhow!("cannot read the policy {}: {error}", name_of(path)))?;
-    Policy::parse(&bytes).map_err(|mistake| anyhow!("{}: {mistake}", name_of(path)))
-}
-
-/// Reads just past the size limit, so that parsing can name it.
-pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let (input, mut bytes): (Box<dyn Read>, _) =
-        (if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) }, Vec::new());
-    input.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
-}
-
-fn name_of(path: &Path) -> String {
-    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }
 
 fn suggestion(inputs: &[Input]) -> anyhow::Result<String> {

@@ -1,14 +1,8 @@
 //! `serve`: its flags, and the wiring of the webhook to its background tasks.
 
-use std::{
-    net::SocketAddr,
-    path::PathBuf,
-    process::ExitCode,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use anyhow::{Error, anyhow, bail};
+use anyhow::{anyhow, bail};
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use tokio::{
     net::TcpListener,
@@ -18,18 +12,21 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::LevelFilter;
 
+use super::{
+    input::load_policy,
+    reload::{follow_certificate, follow_policy},
+};
 use crate::{
-    NAME,
     cluster::{self, Caps, SelfManaged},
-    engine::{Engine, Identity, Settings},
+    engine::{Engine, Settings},
     finding::HashKey,
-    policy::Policy,
+    product::NAME,
     server::{self, Connections, Guard, Recorder, Role, Routes, Tls, TlsFiles, Webhook},
+    throttle::Identity,
     time::Span,
 };
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
-const POLICY_POLL: Duration = Duration::from_millis(400);
 const HAND_OVER: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
@@ -133,8 +130,8 @@ impl Serve {
 
     async fn serve(self, dropped_lines: tracing_appender::non_blocking::ErrorCounter) -> anyhow::Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let policy = self.policy.as_deref().map(super::policy::load).transpose()?;
-        let client = cluster::connect(self.kubeconfig.as_deref()).await.map_err(Error::msg)?;
+        let policy = self.policy.as_deref().map(load_policy).transpose()?;
+        let client = cluster::connect(self.kubeconfig.as_deref()).await?;
         if client.is_none() {
             self.check_without_cluster()?;
         }
@@ -152,8 +149,7 @@ impl Serve {
         match &files {
             Some(files) => files.read().and_then(|pem| tls.install(pem)),
             None => TlsFiles::read_client_ca(self.client_ca.as_ref()).map(drop),
-        }
-        .map_err(Error::msg)?;
+        }?;
         let [webhook, probes, ui] = [
             bind(self.listen, "--listen").await?,
             bind(self.probe_listen, "--probe-listen").await?,
@@ -189,7 +185,7 @@ impl Serve {
                 tokio::spawn(follow_policy(path, guard.clone()));
             }
         }
-        files.into_iter().for_each(|files| _ = tokio::spawn(files.follow(guard.clone())));
+        files.into_iter().for_each(|files| _ = tokio::spawn(follow_certificate(files, guard.clone())));
         tokio::spawn(guard.clone().keep_time(dropped_lines));
         let stop = CancellationToken::new();
         let cluster =
@@ -197,8 +193,8 @@ impl Serve {
         let connections = Connections::start(guard.clone());
         for (listener, routes) in [
             (webhook, Routes::Tls(Webhook::new(guard.clone()).into())),
-            (probes, server::probes(&guard)),
-            (ui, server::ui(&guard, self.ui_host)),
+            (probes, Routes::Plain(server::probes(&guard))),
+            (ui, Routes::Plain(server::ui(&guard, self.ui_host))),
         ] {
             tokio::spawn(connections.clone().accept(listener, routes));
         }
@@ -263,34 +259,6 @@ async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
         .map_err(|error| anyhow!("cannot listen on {address}: {error}; choose another address with {flag}"))
 }
 
-/// A file is loaded once it has read the same twice, so that a half-saved one is never put in force.
-async fn follow_policy(path: PathBuf, guard: Arc<Guard>) {
-    let (mut previous, mut loaded) = (None, None);
-    loop {
-        tokio::time::sleep(POLICY_POLL).await;
-        let read = match super::policy::read(&path) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                guard.set_health(
-                    "read-policy",
-                    Err(format!("cannot read --policy {}: {error}; keeping the last good policy", path.display())),
-                );
-                continue;
-            }
-            read => Some(read.ok()),
-        };
-        guard.set_health("read-policy", Ok(()));
-        if read == previous && read != loaded {
-            guard.load_policy(
-                &path.display().to_string(),
-                read.iter().flatten().next().map(|bytes| Policy::parse(bytes)),
-                false,
-            );
-            loaded.clone_from(&read);
-        }
-        previous = read;
-    }
-}
-
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.replace("localhost:", "127.0.0.1:") };
     text.parse().map_err(|_| "write an address and a port, such as 127.0.0.1:8443")
@@ -312,25 +280,13 @@ fn namespaced(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("write a namespace and a name, such as churnguard/churnguard-policy")
 }
 
-fn lifetime(text: &str) -> Result<Span, String> {
-    text.parse().and_then(|span| if span < Span::seconds(5) { Err("the least is 5s".into()) } else { Ok(span) })
+fn lifetime(text: &str) -> anyhow::Result<Span> {
+    let span = text.parse()?;
+    anyhow::ensure!(span >= Span::seconds(5), "the least is 5s");
+    Ok(span)
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
-    const UNITS: [(&str, u64); 7] = [
-        ("", 1),
-        ("k", 1000),
-        ("m", 1_000_000),
-        ("g", 1_000_000_000),
-        ("ki", 1 << 10),
-        ("mi", 1 << 20),
-        ("gi", 1 << 30),
-    ];
-    let text = text.to_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let factor = UNITS.iter().find(|(name, _)| *name == unit.trim().trim_end_matches('b')).map(|(_, factor)| *factor);
-    factor
-        .and_then(|factor| number.parse::<u64>().ok()?.checked_mul(factor))
-        .filter(|bytes| (1..=1 << 40).contains(bytes))
-        .ok_or("write a size from 1 byte to 1024Gi, such as 48Mi")
+    let bytes = parse_size::parse_size(text).ok().filter(|bytes| (1..=1 << 40).contains(bytes));
+    bytes.ok_or("write a size from 1 byte to 1024Gi, such as 48Mi")
 }

@@ -1,18 +1,22 @@
 //! The client, with a bound on every call and errors worded for the operator.
 
-use std::{fmt::Debug, path::Path, time::Duration};
+use std::{
+    fmt::Debug,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use futures::StreamExt;
 use kube::{
     Api, Client, Config, Resource,
     api::{ApiResource, GroupVersionKind, PatchParams, PostParams},
-    config::{KubeConfigOptions, Kubeconfig},
-    runtime::watcher,
+    config::{InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigError},
+    runtime::{utils::Backoff, watcher},
 };
 use serde::de::DeserializeOwned;
 
-use super::Cluster;
-use crate::{NAME, text::shortened};
+use super::context::Cluster;
+use crate::{product::NAME, text::shortened};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 pub const RETRY: Duration = Duration::from_secs(1);
@@ -26,6 +30,21 @@ pub enum Failure {
     Status(u16, String),
     #[error("the API server is unreachable: {0}")]
     Unreachable(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use --kubeconfig {}: {error}", path.display())]
+    Kubeconfig { path: PathBuf, error: KubeconfigError },
+    #[error("cannot use the kubeconfig: {0}; pick a context with --context")]
+    Context(KubeconfigError),
+    /// A YAML error goes on to quote the file, credentials included.
+    #[error("no cluster: {}; set KUBECONFIG or pass --kubeconfig", .0.to_string().lines().next().unwrap_or_default())]
+    NoCluster(KubeconfigError),
+    #[error("cannot use the pod's service account: {0}; mount its token, or give --kubeconfig")]
+    ServiceAccount(#[from] InClusterError),
+    #[error("cannot set up the connection to the cluster: {0}")]
+    Client(kube::Error),
 }
 
 impl Failure {
@@ -43,7 +62,10 @@ impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Status(status.code, status.message),
-            other => Self::Unreachable(anyhow::Error::from(other).root_cause().to_string()),
+            other => {
+                let causes = std::iter::successors(Some(&other as &dyn std::error::Error), |error| error.source());
+                Self::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+            }
         }
     }
 }
@@ -61,23 +83,21 @@ impl From<watcher::Error> for Failure {
 }
 
 /// The cluster that `serve` was pointed at: through `kubeconfig`, or the pod's own. Never one that it happens to find.
-pub async fn connect(kubeconfig: Option<&Path>) -> Result<Option<Client>, String> {
+pub async fn connect(kubeconfig: Option<&Path>) -> Result<Option<Client>, ConnectError> {
     let config = match kubeconfig {
         Some(path) => {
-            let problem = |error| format!("cannot use --kubeconfig {}: {error}", path.display());
+            let problem = |error| ConnectError::Kubeconfig { path: path.into(), error };
             Config::from_custom_kubeconfig(Kubeconfig::read_from(path).map_err(problem)?, &KubeConfigOptions::default())
                 .await
                 .map_err(problem)?
         }
         None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_none() => return Ok(None),
-        None => Config::incluster().map_err(|error| {
-            format!("cannot use the pod's service account: {error}; mount its token, or give --kubeconfig")
-        })?,
+        None => Config::incluster()?,
     };
     client(config).map(Some)
 }
 
-pub fn client(mut config: Config) -> Result<Client, String> {
+pub fn client(mut config: Config) -> Result<Client, ConnectError> {
     config.default_retry = false;
     config.connect_timeout = Some(CALL_TIMEOUT);
     config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 10));
@@ -85,13 +105,19 @@ pub fn client(mut config: Config) -> Result<Client, String> {
         axum::http::header::USER_AGENT,
         axum::http::HeaderValue::from_static(concat!("churnguard/", env!("CARGO_PKG_VERSION"))),
     ));
-    Client::try_from(config).map_err(|error| format!("cannot set up the connection to the cluster: {error}"))
+    Client::try_from(config).map_err(ConnectError::Client)
 }
 
 pub async fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
     Ok(tokio::time::timeout(CALL_TIMEOUT, call)
         .await
         .map_err(|_| Failure::Unreachable(format!("no answer within {CALL_TIMEOUT:?}")))??)
+}
+
+/// The pauses between a watch's failures. kube's default grows to a minute, and the off switch must not wait that long.
+pub fn backoff() -> watcher::ExponentialBackoff {
+    let pauses = backon::ExponentialBuilder::default().with_min_delay(RETRY / 2).with_max_delay(RETRY * 3);
+    pauses.with_jitter().without_max_times().into()
 }
 
 pub fn post() -> PostParams {
@@ -117,6 +143,7 @@ impl Cluster {
     ) where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
+        let mut pauses = backoff();
         loop {
             let mut events =
                 watcher(api.clone(), watcher::Config::default().fields(fields).timeout(WATCH_SECONDS)).boxed();
@@ -125,21 +152,20 @@ impl Cluster {
                 match event.map_err(Failure::from) {
                     Ok(event) => {
                         if matches!(event, watcher::Event::InitDone) {
-                            self.guard.set_health(task, Ok(()));
+                            self.guard.set_healthy(task);
+                        } else if matches!(event, watcher::Event::Apply(_)) {
+                            pauses.reset();
                         }
                         handle(event);
                     }
                     Err(expired) if expired.is(410) => break,
                     Err(failure) => {
-                        self.guard.set_health(task, Err(failure.to_string()));
-                        if failure.is(403) {
-                            tokio::time::sleep(4 * RETRY).await;
-                        }
+                        self.guard.set_health(task, Err(failure));
                         break;
                     }
                 }
             }
-            tokio::time::sleep(RETRY).await;
+            tokio::time::sleep(pauses.next().unwrap_or(RETRY)).await;
         }
     }
 }

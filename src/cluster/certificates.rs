@@ -3,7 +3,6 @@
 //! Every replica does this. Each write names the version that it read, so replicas that start together agree on one.
 
 use std::{
-    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -17,12 +16,12 @@ use kube::{Api, api::Patch};
 use serde_json::json;
 
 use super::{
-    Cluster,
     api::{self, Failure, bounded},
     authority::{self, BUNDLE, CERTIFICATE, Data, KEY, Plan},
+    context::{Cluster, SelfManaged},
 };
 use crate::{
-    server::{Pem, TlsFiles},
+    server::{Pem, TlsError, TlsFiles},
     time::Span,
 };
 
@@ -30,10 +29,16 @@ const LONGEST_POLL: Span = Span::seconds(10);
 /// A bundle counts as known to every API server after this many polls.
 const POLLS_TO_SETTLE: u32 = 6;
 
-pub struct SelfManaged {
-    pub secret: String,
-    pub lifetime: Span,
-    pub client_ca: Option<PathBuf>,
+#[derive(Debug, thiserror::Error)]
+enum SecretError {
+    #[error(transparent)]
+    Read(#[from] Failure),
+    #[error("cannot make a certificate: {0}")]
+    Make(#[from] rcgen::Error),
+    #[error("cannot write the Secret {secret}: {failure}")]
+    Write { secret: String, failure: Failure },
+    #[error(transparent)]
+    Install(#[from] TlsError),
 }
 
 #[derive(Default)]
@@ -57,7 +62,7 @@ impl Cluster {
                 let published = async { self.publish_bundle(configuration?, &mut held).await }.await;
                 self.guard.set_health(
                     "publish-ca-bundle",
-                    published.or_else(|failure| if failure.is(409) { Ok(()) } else { Err(failure.to_string()) }),
+                    published.or_else(|failure| if failure.is(409) { Ok(()) } else { Err(failure) }),
                 );
             }
             tokio::time::sleep(if is_current && held.published.is_some() { poll } else { poll.min(api::RETRY) }).await;
@@ -69,13 +74,15 @@ impl Cluster {
     }
 
     /// False if another replica wrote first.
-    async fn sync_secret(&self, settings: &SelfManaged, held: &mut Held, settling: Duration) -> Result<bool, String> {
+    async fn sync_secret(
+        &self,
+        settings: &SelfManaged,
+        held: &mut Held,
+        settling: Duration,
+    ) -> Result<bool, SecretError> {
         let (service, namespace) = (&self.settings.name, &self.settings.namespace);
         let secrets = Api::<Secret>::namespaced(self.client.clone(), namespace);
-        let mut secret = bounded(secrets.get_opt(&settings.secret))
-            .await
-            .map_err(|failure| failure.to_string())?
-            .unwrap_or_default();
+        let mut secret = bounded(secrets.get_opt(&settings.secret)).await?.unwrap_or_default();
         let stored: Data = secret
             .data
             .take()
@@ -96,7 +103,7 @@ impl Cluster {
             .as_ref()
             .is_some_and(|(bundle, since)| known.get(BUNDLE) == Some(bundle) && since.elapsed() >= settling);
         let plan = Plan { names: &names, lifetime: settings.lifetime, now: Timestamp::now().into(), is_bundle_settled };
-        let data = authority::advance(known, &plan).map_err(|error| format!("cannot make a certificate: {error}"))?;
+        let data = authority::advance(known, &plan)?;
         if data != stored {
             secret.data =
                 Some(data.iter().map(|(key, value)| (key.clone(), ByteString(value.clone().into_bytes()))).collect());
@@ -107,7 +114,7 @@ impl Cluster {
             match written {
                 Err(failure) if failure.is(409) => return Ok(false),
                 Err(failure) => {
-                    return Err(format!("cannot write the Secret {namespace}/{}: {failure}", settings.secret));
+                    return Err(SecretError::Write { secret: format!("{namespace}/{}", settings.secret), failure });
                 }
                 Ok(_) => {}
             }

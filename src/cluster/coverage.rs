@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Cluster,
     api::{Failure, bounded},
+    context::Cluster,
 };
 use crate::write::qualified;
 

@@ -8,19 +8,19 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{DynamicObject, Patch},
 };
 use serde_json::json;
 
 use super::{
-    Cluster,
     api::{self, Failure, bounded},
+    context::Cluster,
 };
 use crate::{
-    NAME,
-    finding::{FINDING_ANNOTATION, Notice, NoticeKind},
+    finding::{Notice, NoticeKind},
     policy::Mode,
+    product::{FINDING_ANNOTATION, NAME},
     server::Effect,
     text::{hash_of, printable, shortened},
     write::ObjectRef,
@@ -102,7 +102,7 @@ impl Cluster {
                 "Too many users were being refused, so churnguard is in audit mode until the policy next changes.";
             let note =
                 Note { reason: "BreakerTripped", is_warning: true, text, serial: self.guard.clock.now().0 as u64 };
-            self.publish(&super::policy::reference_to(&configmap), note).await;
+            self.publish(&reference_to(&configmap), note).await;
         }
     }
 
@@ -144,11 +144,21 @@ impl Cluster {
             self.guard.metrics.drop_effect(effect);
         }
         // An outage would otherwise be reported until the next finding, long after its end. The watches report it.
-        self.guard.set_health(
-            task,
-            failure
-                .filter(|failure| matches!(failure, Failure::Status(..)))
-                .map_or(Ok(()), |failure| Err(failure.to_string())),
-        );
+        self.guard
+            .set_health(task, failure.filter(|failure| matches!(failure, Failure::Status(..))).map_or(Ok(()), Err));
+    }
+}
+
+pub(super) fn reference_to(configmap: &ConfigMap) -> ObjectRef {
+    let [namespace, name, uid] = [configmap.namespace(), Some(configmap.name_any()), configmap.uid()]
+        .map(|part| part.unwrap_or_default().into());
+    ObjectRef {
+        group: "".into(),
+        version: "v1".into(),
+        resource: "configmaps".into(),
+        kind: "ConfigMap".into(),
+        namespace,
+        name,
+        uid,
     }
 }

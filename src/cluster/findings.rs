@@ -16,12 +16,13 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Cluster,
     api::{self, Failure, bounded},
+    context::{Caps, Cluster},
 };
 use crate::{
-    finding::{Record, Stored},
+    finding::{FindingNumber, Record, State, Stored},
     text::printable,
+    throttle::Decision,
 };
 
 pub const NO_CRD: &str =
@@ -32,33 +33,35 @@ const AFTER_FAILURE: Duration = Duration::from_secs(3);
 /// A finding that keeps changing is written less and less often, from the first of these to the second.
 const REFRESH: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(120));
 
-#[derive(Clone, Copy)]
-pub struct Caps {
-    pub per_namespace: usize,
-    pub total: usize,
-}
-
 /// What decides whether and where a finding is stored.
 #[derive(Clone, Default)]
-struct Outline {
+struct Placement {
     key: Key,
     /// The engine's number for it.
-    number: u64,
+    number: FindingNumber,
     revision: u64,
-    /// A change of these is written at once: whether it is open, has a cause, and has refused or would have.
-    state: (bool, bool, bool, bool),
+    /// A change of these is written at once.
+    gist: Gist,
     weight: u64,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Gist {
+    state: State,
+    has_cause: bool,
+    /// The strictest so far.
+    decision: Decision,
+}
+
 struct Written {
-    outline: Outline,
+    placement: Placement,
     at: Instant,
     wait: Duration,
 }
 
 /// A namespace and an id.
 type Key = (String, String);
-type Ledger = HashMap<Key, Written>;
+type Synced = HashMap<Key, Written>;
 
 /// The status stays text at first, so that one nested too deep for serde_json does not spoil a whole list.
 pub type ChurnFinding = Object<Option<NotUsed>, Box<RawValue>>;
@@ -103,8 +106,8 @@ impl Cluster {
             );
             is_ok
         };
-        let (mut ledger, mut restored) = (Ledger::default(), Some(restored));
-        while !report(self.restore(&mut ledger).await) {
+        let (mut synced, mut restored) = (Synced::default(), Some(restored));
+        while !report(self.restore(&mut synced).await) {
             restored.take();
             if stop.run_until_cancelled(tokio::time::sleep(AFTER_FAILURE)).await.is_none() {
                 return;
@@ -113,12 +116,12 @@ impl Cluster {
         drop(restored);
         let mut pause = ROUND;
         while stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
-            pause = if report(self.write_changes(&mut ledger, false).await) { ROUND } else { AFTER_FAILURE };
+            pause = if report(self.write_changes(&mut synced, false).await) { ROUND } else { AFTER_FAILURE };
         }
-        report(self.write_changes(&mut ledger, true).await);
+        report(self.write_changes(&mut synced, true).await);
     }
 
-    async fn restore(&self, ledger: &mut Ledger) -> Result<(), Failure> {
+    async fn restore(&self, synced: &mut Synced) -> Result<(), Failure> {
         let take = |object: ChurnFinding| {
             let Some(stored) = stored_in(&object) else { return };
             let (id, namespace) = (stored.finding.id.clone(), object.namespace().unwrap_or_default());
@@ -127,62 +130,70 @@ impl Cluster {
                 return;
             }
             let mut engine = self.guard.engine.lock();
-            let outline =
-                engine.restore(stored, self.guard.clock.now()).map(|(number, record)| self.outline(number, record));
-            ledger.insert(
+            let placement = engine
+                .records_mut()
+                .restore(stored, self.guard.clock.now())
+                .map(|(number, record)| self.placement(number, record));
+            synced.insert(
                 (namespace, id),
-                Written { outline: outline.unwrap_or_default(), at: Instant::now(), wait: REFRESH.0 },
+                Written { placement: placement.unwrap_or_default(), at: Instant::now(), wait: REFRESH.0 },
             );
         };
         list(&api_in(&self.client, None), take).await
     }
 
-    fn outline(&self, number: u64, record: &Record) -> Outline {
+    fn placement(&self, number: FindingNumber, record: &Record) -> Placement {
         let head = &record.head;
         let is_local = !head.object.namespace.is_empty() && !head.spans_namespaces;
         let namespace = if is_local { &*head.object.namespace } else { &self.settings.namespace };
-        Outline {
+        let decision = match (head.rejected, head.would_reject) {
+            (0, 0) => Decision::Flagged,
+            (0, _) => Decision::WouldReject,
+            _ => Decision::Rejected,
+        };
+        Placement {
             key: (namespace.into(), head.id.clone()),
             number,
             revision: record.revision,
-            state: (record.is_open(), head.caused_by.is_some(), head.rejected > 0, head.would_reject > 0),
-            weight: record.trail.cost.weight(),
+            gist: Gist { state: head.state, has_cause: head.caused_by.is_some(), decision },
+            weight: record.weight(),
         }
     }
 
-    async fn write_changes(&self, ledger: &mut Ledger, is_last: bool) -> Result<(), Failure> {
-        let outlines = self.guard.collect(|number, record| Some(self.outline(number, record))).await;
-        let wanted = within_caps(&outlines, ledger, self.settings.caps);
-        let is_due = |outline: &&Outline| {
-            ledger.get(&outline.key).is_none_or(|written| {
-                written.outline.state != outline.state
-                    || (written.outline.revision != outline.revision
+    async fn write_changes(&self, synced: &mut Synced, is_last: bool) -> Result<(), Failure> {
+        let placements = self.guard.collect(|number, record| Some(self.placement(number, record))).await;
+        let wanted = within_caps(&placements, synced, self.settings.caps);
+        let is_due = |placement: &&Placement| {
+            synced.get(&placement.key).is_none_or(|written| {
+                written.placement.gist != placement.gist
+                    || (written.placement.revision != placement.revision
                         && (is_last || written.at.elapsed() >= written.wait))
             })
         };
-        let mut due: Vec<&Outline> = wanted.iter().copied().filter(is_due).collect();
-        due.sort_by_cached_key(|outline| {
-            ledger.get(&outline.key).map(|written| (written.outline.state == outline.state, written.at))
+        let mut due: Vec<&Placement> = wanted.iter().copied().filter(is_due).collect();
+        due.sort_by_cached_key(|placement| {
+            synced.get(&placement.key).map(|written| (written.placement.gist == placement.gist, written.at))
         });
 
-        let homes: HashMap<&str, &str> = wanted.iter().map(|outline| (&*outline.key.1, &*outline.key.0)).collect();
+        let namespaces: HashMap<&str, &str> =
+            wanted.iter().map(|placement| (&*placement.key.1, &*placement.key.0)).collect();
         // A finding that moves to another namespace is written there first, so that it is never missing.
         let is_obsolete = |(namespace, id): &&Key| {
-            homes
+            namespaces
                 .get(&**id)
-                .is_none_or(|home| home != namespace && ledger.contains_key(&(home.to_string(), id.clone())))
+                .is_none_or(|wanted| wanted != namespace && synced.contains_key(&(wanted.to_string(), id.clone())))
         };
-        let obsolete: Vec<_> = ledger.keys().filter(is_obsolete).take(WRITES_PER_ROUND).cloned().collect();
+        let obsolete: Vec<_> = synced.keys().filter(is_obsolete).take(WRITES_PER_ROUND).cloned().collect();
         due.truncate(if is_last { usize::MAX } else { WRITES_PER_ROUND - obsolete.len() });
         for key in obsolete {
             match bounded(api_in(&self.client, Some(&key.0)).delete(&key.1, &DeleteParams::default())).await {
                 Err(failure) if !failure.is(404) => return Err(failure),
-                _ => ledger.remove(&key),
+                _ => synced.remove(&key),
             };
         }
         let mut outcome = Ok(());
-        for outline in due {
-            match self.write(outline).await {
+        for placement in due {
+            match self.write(placement).await {
                 Err(failure) if failure.is_namespace_gone() => {}
                 Err(failure @ (Failure::Unreachable(_) | Failure::Status(404 | 429 | 500.., _))) => {
                     return Err(failure);
@@ -191,23 +202,25 @@ impl Cluster {
                 Err(failure) => outcome = Err(failure),
                 Ok(()) => {}
             }
-            let wait = ledger.get(&outline.key).map_or(REFRESH.0, |written| (written.wait * 2).min(REFRESH.1));
-            let revision = if outcome.is_err() { u64::MAX } else { outline.revision };
-            let outline = Outline { revision, ..outline.clone() };
-            ledger.insert(outline.key.clone(), Written { outline, at: Instant::now(), wait });
+            let wait = synced.get(&placement.key).map_or(REFRESH.0, |written| (written.wait * 2).min(REFRESH.1));
+            let revision = if outcome.is_err() { u64::MAX } else { placement.revision };
+            let placement = Placement { revision, ..placement.clone() };
+            synced.insert(placement.key.clone(), Written { placement, at: Instant::now(), wait });
         }
         outcome
     }
 
-    async fn write(&self, outline: &Outline) -> Result<(), Failure> {
-        let Some(stored) = self.guard.engine.lock().record(outline.number).map(Record::stored) else { return Ok(()) };
+    async fn write(&self, placement: &Placement) -> Result<(), Failure> {
+        let Some(stored) = self.guard.engine.lock().records().get(placement.number).map(Record::stored) else {
+            return Ok(());
+        };
         let finding = &stored.finding;
         let mut status = json!(stored);
         // For kubectl's columns, which print one value each.
         status["columns"] = json!({"cause": finding.caused_by.as_deref().unwrap_or_default(), "object": printable(&finding.object.short()), "writers": printable(&finding.writer_names().join(",")), "field": printable(finding.field().unwrap_or_default())});
         let labels = json!({"churnguard.io/pattern": finding.pattern, "churnguard.io/state": finding.state});
         let object = json!({"apiVersion": resource().api_version, "kind": resource().kind, "metadata": {"name": finding.id, "labels": labels}, "status": status});
-        bounded(api_in(&self.client, Some(&outline.key.0)).patch(
+        bounded(api_in(&self.client, Some(&placement.key.0)).patch(
             &finding.id,
             &api::patch().force(),
             &Patch::Apply(object),
@@ -218,14 +231,19 @@ impl Cluster {
 }
 
 /// Open causes first. Among equals, those already stored keep their place, so that the caps cause no churn of their own.
-fn within_caps<'a>(outlines: &'a [Outline], ledger: &Ledger, caps: Caps) -> Vec<&'a Outline> {
-    let mut ranked: Vec<_> = outlines.iter().collect();
-    ranked.sort_by_cached_key(|outline| {
-        (!outline.state.0, outline.state.1, !ledger.contains_key(&outline.key), Reverse(outline.weight))
+fn within_caps<'a>(placements: &'a [Placement], synced: &Synced, caps: Caps) -> Vec<&'a Placement> {
+    let mut ranked: Vec<_> = placements.iter().collect();
+    ranked.sort_by_cached_key(|placement| {
+        (
+            placement.gist.state,
+            placement.gist.has_cause,
+            !synced.contains_key(&placement.key),
+            Reverse(placement.weight),
+        )
     });
     let mut counts: HashMap<&str, usize> = HashMap::default();
-    let has_room = |outline: &&'a Outline| {
-        let count = counts.entry(&outline.key.0).or_default();
+    let has_room = |placement: &&'a Placement| {
+        let count = counts.entry(&placement.key.0).or_default();
         *count += 1;
         *count <= caps.per_namespace
     };

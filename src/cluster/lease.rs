@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Cluster,
     api::{self, Failure, bounded},
+    context::Cluster,
 };
-use crate::{engine::Overview, report::Status, server::Role};
+use crate::{overview::Overview, report::Status, server::Role};
 
 const ADDRESS: &str = "churnguard.io/address";
 pub const PULSE: &str = "churnguard.io/status";
@@ -79,7 +79,7 @@ impl Cluster {
                 tokio::select! {
                     biased;
                     () = candidate.renew(lease) => tracing::warn!("no longer leading: the Lease could not be renewed"),
-                    () = self.lead(stop, &mut started) => {}
+                    () = self.run_as_leader(stop, &mut started) => {}
                 }
                 self.guard.role.store(Arc::new(Role::Follower(None)));
                 continue;

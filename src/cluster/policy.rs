@@ -5,11 +5,13 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, runtime::watcher::Event};
 
-use super::{Cluster, effects::Note};
+use super::{
+    context::Cluster,
+    effects::{Note, reference_to},
+};
 use crate::{
     policy::{CONFIGMAP_KEY, PAUSE_ANNOTATION, Policy},
     text::hash_of,
-    write::ObjectRef,
     yaml::{Mistake, Place},
 };
 
@@ -67,19 +69,5 @@ impl Cluster {
                 cluster.publish(&object, Note { reason: "InvalidPolicy", is_warning: true, text: &error, serial }).await
             });
         }
-    }
-}
-
-pub(super) fn reference_to(configmap: &ConfigMap) -> ObjectRef {
-    let [namespace, name, uid] = [configmap.namespace(), Some(configmap.name_any()), configmap.uid()]
-        .map(|part| part.unwrap_or_default().into());
-    ObjectRef {
-        group: "".into(),
-        version: "v1".into(),
-        resource: "configmaps".into(),
-        kind: "ConfigMap".into(),
-        namespace,
-        name,
-        uid,
     }
 }

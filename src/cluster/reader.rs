@@ -7,25 +7,57 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, Client, Config, ResourceExt,
     config::{KubeConfigOptions, Kubeconfig},
-    runtime::watcher::{self, Event},
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, Event},
+    },
 };
 
 use super::{
-    api::{self, Failure, bounded},
+    api::{self, ConnectError, Failure, bounded},
     findings::{self, NO_CRD},
     lease::{self, Pulse},
 };
 use crate::{
-    NAME,
     finding::{Finding, State},
-    policy::words,
+    product::NAME,
     report::Report,
     text::counted,
     time::{Span, Time},
+    words::words,
 };
 
 /// Allows for the difference between this machine's clock and the leader's.
 const STALE_LEASE: Span = Span::minutes(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("{NO_CRD}")]
+    NoCrd,
+    #[error("{server} does not accept your credentials; log in again, or pick another --context")]
+    Unauthorized { server: String },
+    #[error(
+        "you have no permission to list churnfindings in {place}; ask for the ClusterRole view or churnguard-view there, or pick a namespace with -n"
+    )]
+    Forbidden { place: String },
+    #[error("cannot reach the cluster at {server}: {cause}; check --kubeconfig and --context")]
+    Unreachable { server: String, cause: String },
+    #[error(transparent)]
+    Other(Failure),
+}
+
+/// Each is given the namespace of the install.
+#[derive(Debug, thiserror::Error)]
+enum NoPulse {
+    #[error("Whether churnguard is running is unknown: you may not read the Lease {0}/{NAME}.")]
+    Unreadable(String),
+    #[error(
+        "churnguard does not seem to be running: there is no Lease {0}/{NAME}. It keeps one only with --leader-elect; if it lives elsewhere, pass --install-namespace."
+    )]
+    NoLease(String),
+    #[error("churnguard is not running: it was last heard from {silence} ago. See `kubectl -n {namespace} get pods`.")]
+    Silent { namespace: String, silence: Span },
+}
 
 pub struct Reader {
     client: Client,
@@ -48,21 +80,13 @@ struct Tracker {
 }
 
 impl Reader {
-    pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<Self, String> {
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<Self, ConnectError> {
         let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let config = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(file) => Config::from_custom_kubeconfig(file, &options)
-                .await
-                .map_err(|error| format!("cannot use the kubeconfig: {error}; pick a context with --context"))?,
+            Ok(file) => Config::from_custom_kubeconfig(file, &options).await.map_err(ConnectError::Context)?,
             Err(error) => {
                 let in_pod = kubeconfig.is_none().then(Config::incluster).and_then(Result::ok);
-                // A YAML error goes on to quote the file, credentials included.
-                in_pod.ok_or_else(|| {
-                    format!(
-                        "no cluster: {}; set KUBECONFIG or pass --kubeconfig",
-                        error.to_string().lines().next().unwrap_or_default()
-                    )
-                })?
+                in_pod.ok_or(ConnectError::NoCluster(error))?
             }
         };
         Ok(Self { server: config.cluster_url.to_string(), client: api::client(config)? })
@@ -73,7 +97,7 @@ impl Reader {
     }
 
     /// In one namespace, or in all.
-    pub async fn findings(&self, namespace: Option<&str>) -> Result<Vec<Finding>, String> {
+    pub async fn findings(&self, namespace: Option<&str>) -> Result<Vec<Finding>, ReadError> {
         let mut found = Vec::new();
         let listed = findings::list(&findings::api_in(&self.client, namespace), |object| {
             found.extend(findings::stored_in(&object).map(|stored| stored.finding))
@@ -87,16 +111,17 @@ impl Reader {
     }
 
     /// Calls `show` with each change until it fails. An outage is waited out, and passed to `warn` once.
-    pub async fn watch(
+    pub async fn watch<E>(
         &self,
         namespace: Option<&str>,
-        mut show: impl FnMut(Transition, &Finding) -> anyhow::Result<()>,
+        mut show: impl FnMut(Transition, &Finding) -> Result<(), E>,
         warn: impl Fn(&str),
-    ) -> anyhow::Result<()> {
+    ) -> Result<(), E> {
         let mut events = watcher::watcher(
             findings::api_in(&self.client, namespace),
             watcher::Config::default().timeout(api::WATCH_SECONDS),
         )
+        .backoff(api::backoff())
         .boxed();
         let (mut tracker, mut is_down) = (Tracker::default(), false);
         while let Some(event) = events.next().await {
@@ -116,7 +141,6 @@ impl Reader {
                     if !std::mem::replace(&mut is_down, true) {
                         warn(&format!("{}; trying again", self.explain(failure, namespace)));
                     }
-                    tokio::time::sleep(api::RETRY).await;
                 }
             }
         }
@@ -144,42 +168,31 @@ impl Reader {
             (report.status, report.overview) = (Some(status), Some(overview));
             sentence
         });
-        report.pulse.get_or_insert_default().push_str(&sentence.unwrap_or_else(|why_not| why_not));
+        report.pulse.get_or_insert_default().push_str(&sentence.unwrap_or_else(|why_not| why_not.to_string()));
     }
 
-    async fn pulse(&self, namespace: &str, now: Time) -> Result<Pulse, String> {
+    async fn pulse(&self, namespace: &str, now: Time) -> Result<Pulse, NoPulse> {
         let lease = bounded(Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(NAME)).await;
-        let lease = lease.map_err(|_| {
-            format!("Whether churnguard is running is unknown: you may not read the Lease {namespace}/{NAME}.")
-        })?;
-        let lease = lease.ok_or_else(|| format!("churnguard does not seem to be running: there is no Lease {namespace}/{NAME}. It keeps one only with --leader-elect; if it lives elsewhere, pass --install-namespace."))?;
+        let lease = lease
+            .map_err(|_| NoPulse::Unreadable(namespace.into()))?
+            .ok_or_else(|| NoPulse::NoLease(namespace.into()))?;
         let silence = now
             - lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()).map_or(Time(0), |renewed| renewed.0.into());
         if lease::holder(&lease).is_none() || silence > STALE_LEASE {
-            return Err(format!(
-                "churnguard is not running: it was last heard from {} ago. See `kubectl -n {namespace} get pods`.",
-                silence.rounded()
-            ));
+            return Err(NoPulse::Silent { namespace: namespace.into(), silence: silence.rounded() });
         }
         Ok(lease.annotations().get(lease::PULSE).and_then(|pulse| serde_json::from_str(pulse).ok()).unwrap_or_default())
     }
 
-    fn explain(&self, failure: Failure, namespace: Option<&str>) -> String {
+    fn explain(&self, failure: Failure, namespace: Option<&str>) -> ReadError {
         match failure {
-            Failure::Status(404, _) => NO_CRD.into(),
-            Failure::Status(401, _) => {
-                format!("{} does not accept your credentials; log in again, or pick another --context", self.server)
-            }
-            Failure::Status(403, _) => {
-                let place = namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"));
-                format!(
-                    "you have no permission to list churnfindings in {place}; ask for the ClusterRole view or churnguard-view there, or pick a namespace with -n"
-                )
-            }
-            Failure::Unreachable(cause) => {
-                format!("cannot reach the cluster at {}: {cause}; check --kubeconfig and --context", self.server)
-            }
-            other => other.to_string(),
+            Failure::Status(404, _) => ReadError::NoCrd,
+            Failure::Status(401, _) => ReadError::Unauthorized { server: self.server.clone() },
+            Failure::Status(403, _) => ReadError::Forbidden {
+                place: namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}")),
+            },
+            Failure::Unreachable(cause) => ReadError::Unreachable { server: self.server.clone(), cause },
+            other => ReadError::Other(other),
         }
     }
 }

@@ -10,12 +10,12 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams, WatchEvent, WatchParams},
-    runtime::watcher::Event,
+    runtime::{utils::Backoff, watcher::Event},
 };
 
 use super::{
-    Cluster,
     api::{self, Failure, bounded},
+    context::Cluster,
 };
 use crate::{
     json::Document,
@@ -27,17 +27,17 @@ impl Cluster {
     /// A cluster may hold hundreds of thousands of Events, so they are never listed: the watch starts from now.
     pub(super) async fn watch_events(self: Arc<Self>) {
         let events = Api::all_with(self.client.clone(), &api::resource("", "v1", "Event", "events"));
-        let mut version = None;
+        let (mut version, mut pauses) = (None, api::backoff());
         loop {
             match self.relay_events(&events, &mut version).await {
-                Ok(()) => {}
+                Ok(()) => pauses.reset(),
                 // What was missed is lost, and that is safe: the next write of an Event carries its count.
                 Err(expired) if expired.is(410) || expired.is(504) => version = None,
                 Err(failure) => {
                     self.guard.set_health("watch-events", Err(format!("{failure}, or pass --watch-events=false")))
                 }
             }
-            tokio::time::sleep(api::RETRY).await;
+            tokio::time::sleep(pauses.next().unwrap_or(api::RETRY)).await;
         }
     }
 
@@ -48,7 +48,7 @@ impl Cluster {
         let Some(start) = version.clone() else { return Ok(()) };
         let mut stream =
             bounded(events.watch(&WatchParams::default().timeout(api::WATCH_SECONDS), &start)).await?.boxed();
-        self.guard.set_health("watch-events", Ok(()));
+        self.guard.set_healthy("watch-events");
         while let Some(change) = stream.try_next().await? {
             *version = match change {
                 WatchEvent::Added(event) | WatchEvent::Modified(event) => {
@@ -121,7 +121,7 @@ impl Cluster {
                 Event::Delete(namespace) => _ = names.remove(&namespace.name_any()),
                 Event::InitDone => {}
             }
-            self.guard.engine.lock().set_terminating(names.iter().cloned(), self.guard.clock.now());
+            self.guard.engine.lock().exemptions().set_terminating(names.iter().cloned(), self.guard.clock.now());
         };
         self.follow("watch-namespaces", Api::all(self.client.clone()), "status.phase=Terminating", handle).await;
     }
@@ -135,15 +135,15 @@ impl Cluster {
         let mut wanted = std::collections::VecDeque::new();
         loop {
             tokio::time::sleep(api::RETRY / 4).await;
-            wanted.extend(self.guard.engine.lock().take_wanted_definitions());
+            wanted.extend(self.guard.engine.lock().catalog().take_wanted());
             let Some(name) = wanted.pop_front() else { continue };
             let fetched = bounded(definitions.get_opt(&name)).await;
-            self.guard.set_health("read-definitions", fetched.as_ref().map(drop).map_err(ToString::to_string));
+            self.guard.set_health("read-definitions", fetched.as_ref().map(drop));
             match fetched {
                 Ok(definition) => definition
                     .iter()
                     .map(document_of)
-                    .for_each(|definition| self.guard.engine.lock().learn_definition(definition.root())),
+                    .for_each(|definition| self.guard.engine.lock().catalog().learn_definition(definition.root())),
                 Err(_) => {
                     wanted.push_back(name);
                     tokio::time::sleep(30 * api::RETRY).await;

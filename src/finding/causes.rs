@@ -1,7 +1,10 @@
 //! Decides whether one finding is a reaction to another.
 
-use super::Record;
-use crate::policy::Pattern;
+use super::record::Record;
+use crate::{
+    history::Author,
+    pattern::{Level, Pattern},
+};
 
 /// Where a possible cause lies, seen from the possible consequence.
 #[derive(Clone, Copy, PartialEq)]
@@ -11,41 +14,27 @@ pub(super) enum Relation {
     Child,
 }
 
-/// From what drives other things to what only reports them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Level {
-    Content,
-    Children,
-    Status,
-    Noop,
-    Conflict,
-    Event,
-}
-
 pub(super) fn level(record: &Record) -> Level {
-    match record.head.pattern {
-        Pattern::Event => Level::Event,
-        Pattern::Conflict => Level::Conflict,
-        Pattern::Noop => Level::Noop,
-        Pattern::Turnover | Pattern::Runaway => Level::Children,
-        _ if record.clues.status => Level::Status,
-        _ => Level::Content,
+    match record.head.pattern.definition().level {
+        Level::Content if record.clues.is_status() => Level::Status,
+        level => level,
     }
 }
 
 pub(super) fn drives(cause: &Record, effect: &Record, relation: Relation) -> bool {
     let (upper, lower) = (level(cause), level(effect));
-    let overlap = cause.trail.first <= effect.trail.last && effect.trail.first <= cause.trail.last + cause.quiet();
+    let is_outsider = effect.clues.author == Author::Outsider;
+    let overlap = cause.tally.first <= effect.tally.last && effect.tally.first <= cause.tally.last + cause.quiet();
     // Two parties at odds, or a stranger deleting pods, is nobody's reaction.
     let has_own_cause = effect.head.pattern == Pattern::Fight
-        || (lower <= Level::Children && effect.clues.outsider && relation != Relation::SameObject);
+        || (lower <= Level::Children && is_outsider && relation != Relation::SameObject);
     if !overlap || has_own_cause || upper > Level::Noop || cause.head.per_writer || effect.head.per_writer {
         return false;
     }
-    let same_user = effect.trail.writers().any(|writer| cause.trail.writers().any(|other| other.user == writer.user));
-    let is_built_in = effect.trail.writers().all(|writer| writer.is_control_plane());
+    let same_user = effect.tally.writers().any(|writer| cause.tally.writers().any(|other| other.user == writer.user));
+    let is_built_in = effect.tally.writers().all(|writer| writer.is_control_plane());
     // A no-op that is not stored wakes no controller, so it can only be part of its own writer's loop.
-    if upper == Level::Noop && !same_user && cause.trail.cost.stored_writes == 0 {
+    if upper == Level::Noop && !same_user && cause.tally.cost.stored_writes == 0 {
         return false;
     }
     match relation {
@@ -54,22 +43,20 @@ pub(super) fn drives(cause: &Record, effect: &Record, relation: Relation) -> boo
             _ if upper == lower => {
                 (same_user && is_side_effect(cause, effect)) || (!same_user && keeps_step(cause, effect))
             }
-            Level::Children => !effect.clues.outsider,
-            Level::Noop => same_user || is_built_in || effect.clues.status || keeps_step(cause, effect),
+            Level::Children => !is_outsider,
+            Level::Noop => same_user || is_built_in || effect.clues.is_status() || keeps_step(cause, effect),
             _ => true,
         },
         Relation::Owner if upper == Level::Content => {
-            lower >= Level::Conflict || same_user || is_built_in || !effect.clues.outsider
+            lower >= Level::Conflict || same_user || is_built_in || !is_outsider
         }
         Relation::Owner if lower <= Level::Children => same_user && upper == Level::Status,
-        Relation::Owner => {
-            upper <= lower && (lower >= Level::Conflict || same_user || is_built_in || !effect.clues.outsider)
-        }
+        Relation::Owner => upper <= lower && (lower >= Level::Conflict || same_user || is_built_in || !is_outsider),
         // An owner's status and Events report its children's trouble.
         Relation::Child => {
             upper <= Level::Children
                 && lower >= Level::Status
-                && (lower != Level::Noop || effect.clues.status)
+                && (lower != Level::Noop || effect.clues.is_status())
                 && !drives(effect, cause, Relation::Owner)
         }
     }
@@ -85,7 +72,7 @@ fn is_side_effect(cause: &Record, effect: &Record) -> bool {
 
 /// Nearly every write of `effect` comes right after a change by someone else, and about as often as those of `cause`.
 fn keeps_step(cause: &Record, effect: &Record) -> bool {
-    let follows = |record: &Record| record.trail.follows * 5 >= record.trail.count * 4;
+    let follows = |record: &Record| record.tally.follows * 5 >= record.tally.count * 4;
     follows(effect)
         && (cause.head.pattern == Pattern::Fight || !follows(cause))
         && effect.head.period() <= cause.head.period() * 3

@@ -2,14 +2,18 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Decision, Evidence, Reveal, model::Edit, reveal::rebuild};
+use super::{
+    model::{Edit, Evidence},
+    reveal::{Reveal, rebuild},
+};
 use crate::{
     change::{Change, ChangeKind, ListKey, is_volatile},
     json::{Kind, Value},
+    key::VisibilityKey,
     policy::ShowValues,
     text::shortened,
-    time::Time,
-    write::{Operation, Write, Writer},
+    throttle::Decision,
+    write::{Observed, Operation, Writer},
 };
 
 const MAX_EDITS: usize = 4;
@@ -26,18 +30,16 @@ const HIDDEN: &str = "(hidden)";
 pub struct Sample {
     pub(super) evidence: Evidence,
     pub(super) shows_values: bool,
-    /// `Policy::visibility` at the time.
-    pub(super) visibility: u64,
+    pub(super) visibility: VisibilityKey,
 }
 
 impl Sample {
     pub fn new(
-        write: &Write<'_>,
-        writer: &Writer,
+        Observed { write, writer, now, .. }: &Observed<'_>,
         fields: &[&Change<'_>],
         reveal: &Reveal<'_>,
-        (time, decision): (Time, Decision),
-        visibility: u64,
+        decision: Decision,
+        visibility: VisibilityKey,
     ) -> Self {
         // A list's summary adds nothing where its items are listed, but it is the only lasting name for ever new items.
         let has_items = fields.iter().any(|change| change.kind != ChangeKind::Members);
@@ -57,8 +59,8 @@ impl Sample {
             (Operation::Update, subresource) => format!("update /{}", shortened(subresource, 64)),
         };
         let object = shortened(&format!("{}/{}", write.resource, write.name), 400).into_owned();
-        let writer = Writer { groups: Vec::new(), ..writer.clone() };
-        let evidence = Evidence { time, writer, operation, object, decision, changes, patch, patch_truncated };
+        let writer = Writer { groups: Vec::new(), ..Writer::clone(writer) };
+        let evidence = Evidence { time: *now, writer, operation, object, decision, changes, patch, patch_truncated };
         Self { evidence, shows_values: reveal.setting != ShowValues::None, visibility }
     }
 }

@@ -1,21 +1,28 @@
 //! Findings: one for each cause, with its cost, evidence and hint.
+//!
+//! A [`Finding`] is what users see, and a [`Record`] is one while the engine keeps it. Before a loop is over its budget it
+//! has only a [`Draft`], so that its finding opens with a past. Both hold a tally, which counts the loop's writes, and
+//! samples, which show the latest of them as far as [`Reveal`] allows. [`Findings`] keeps them all, and gives out a
+//! [`Flag`] for the writer and a [`Notice`] for everyone else.
 
-mod book;
 mod causes;
+mod drafts;
 mod evidence;
-mod hint;
+mod findings;
+mod message;
 mod model;
 mod record;
+mod records;
 mod reveal;
 mod samples;
-mod trail;
+mod sweep;
+mod tally;
 
-pub use book::{Book, Notice, NoticeKind, Opening, Upkeep};
-pub use evidence::Sample;
-pub use model::{Cost, Decision, Edit, Evidence, Finding, FindingWriter, Mark, State, shown};
-pub use record::{Clues, Record, Stored};
+pub use drafts::Draft;
+pub use findings::{Findings, Judged, Lookups};
+pub use message::Flag;
+pub use model::{Edit, Evidence, Finding, Mark, State, shown};
+pub use record::{FindingNumber, Record, Stored};
+pub use records::{Notice, NoticeKind, Records};
 pub use reveal::{HashKey, Reveal};
-pub use samples::Samples;
-pub use trail::{Entry, Trail};
-
-pub const FINDING_ANNOTATION: &str = "churnguard.io/finding";
+pub use sweep::Upkeep;

@@ -4,9 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::{
-    policy::{Action, Limit, Pattern, words},
+    pattern::{Clues, Facts, Pattern},
+    policy::{Action, Limit},
     text::{counted, listed},
+    throttle::Decision,
     time::{Span, Time},
+    words::words,
     write::{ObjectRef, Writer},
 };
 
@@ -52,14 +55,6 @@ words!(State, "state" {
     #[default]
     Open = "open",
     Resolved = "resolved",
-});
-
-words!(Decision, "decision" {
-    #[default]
-    Allowed = "allowed",
-    Flagged = "flagged",
-    WouldReject = "would-reject",
-    Rejected = "rejected",
 });
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -170,34 +165,40 @@ impl Finding {
 
     /// What is happening, in one sentence and without values.
     pub fn summary(&self) -> String {
-        let names = self.writer_names();
-        let (who, field) = (listed(&names, "and"), self.field().unwrap_or("its content"));
-        let object = match self.object_count {
-            0 | 1 => self.object.to_string(),
-            count => format!("{} and {}", self.object, counted(count - 1, "other object")),
-        };
-        let keeps = match (self.state, names.len()) {
+        let facts = self.facts();
+        let (who, doing) = (&facts.who, (self.pattern.definition().sentence)(&facts));
+        let keeps = match (self.state, self.writers.len()) {
             (State::Resolved, _) => "kept",
             (State::Open, 1) => "keeps",
             (State::Open, _) => "keep",
         };
-        let doing = match self.pattern {
-            Pattern::Noop => format!("writing {object} without changing anything"),
-            Pattern::Timestamp => format!("changing only the time in {field} of {object}"),
-            Pattern::Reorder => format!("changing only the order of {field} of {object}"),
-            Pattern::Fight => format!("undoing each other's changes to {field} of {object}"),
-            Pattern::Flap => format!("changing {field} of {object} back and forth"),
-            Pattern::Rewrite => format!("rewriting {field} of {object}"),
-            Pattern::Recreate => format!("deleting and recreating {object}"),
-            Pattern::Turnover => format!("removing the young children of {object}, which replaces them"),
-            Pattern::Runaway => format!("adding children to {object}, far more than it needs"),
-            Pattern::Event => format!("reporting {} about {object}", self.reason.as_deref().unwrap_or("one Event")),
-            Pattern::Conflict => format!("failing with conflicts on {object}"),
-            Pattern::Writes => format!("writing to {object}"),
-        };
         match self.period().rounded() {
             Span::ZERO => format!("{who} {keeps} {doing}."),
             period => format!("{who} {keeps} {doing}, about every {period}."),
+        }
+    }
+
+    pub(super) fn hint_from(&self, clues: &Clues) -> String {
+        match &self.caused_by {
+            Some(cause) => format!("This is a reaction to {cause}. Fix that, and this stops."),
+            None => (self.pattern.definition().hint)(&self.facts(), clues),
+        }
+    }
+
+    fn facts(&self) -> Facts<'_> {
+        let names = self.writer_names();
+        Facts {
+            who: listed(&names, "and"),
+            writers: self.writers.iter().map(|entry| &entry.writer).zip(names).collect(),
+            object: match self.object_count {
+                0 | 1 => self.object.to_string(),
+                count => format!("{} and {}", self.object, counted(count - 1, "other object")),
+            },
+            field: self.field(),
+            values: self.fields.first().map_or(&[], |field| &field.values),
+            reason: self.reason.as_deref(),
+            count: self.count,
+            stored_writes: self.cost.stored_writes,
         }
     }
 }

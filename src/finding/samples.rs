@@ -6,10 +6,13 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::{
-    Decision, Evidence, Finding, Mark, Sample,
-    model::{Field, shown},
+    evidence::Sample,
+    model::{Evidence, Field, Finding, Mark, shown},
 };
-use crate::{detect::window::Usage, json, text::shortened, time::Time, write::Writer};
+use crate::{
+    budget::Usage, json, key::VisibilityKey, store::Kept, text::shortened, throttle::Decision, time::Time,
+    write::Writer,
+};
 
 const MAX_FIELDS: usize = 6;
 const MAX_VALUES: usize = 3;
@@ -21,7 +24,7 @@ const MAX_MARKS: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Samples {
-    visibility: u64,
+    visibility: VisibilityKey,
     fields: Vec<(String, Vec<Packed>)>,
     evidence: Vec<Exhibit>,
     /// Which limit will be exceeded is not known at first, so each mark has them all.
@@ -43,10 +46,6 @@ struct Exhibit {
 impl Samples {
     pub fn is_empty(&self) -> bool {
         self.evidence.is_empty() && self.timeline.is_empty() && self.fields.is_empty()
-    }
-
-    pub fn has_fields(&self) -> bool {
-        !self.fields.is_empty()
     }
 
     /// `usages` are given for a write that belongs on the timeline.
@@ -76,7 +75,7 @@ impl Samples {
     }
 
     /// Forgets the values gathered under other settings of what may be shown. Returns whether there were any.
-    pub(super) fn conceal(&mut self, visibility: u64) -> bool {
+    pub(super) fn conceal(&mut self, visibility: VisibilityKey) -> bool {
         let is_outdated = std::mem::replace(&mut self.visibility, visibility) != visibility && !self.is_empty();
         if is_outdated {
             self.fields.retain(|(path, _)| !path.contains('='));
@@ -87,7 +86,7 @@ impl Samples {
         is_outdated
     }
 
-    pub(super) fn visibility(&self) -> u64 {
+    pub(super) fn visibility(&self) -> VisibilityKey {
         self.visibility
     }
 
@@ -116,7 +115,7 @@ impl Samples {
     }
 
     /// The reverse of `fill`. It empties those parts of `finding`.
-    pub(super) fn take_from(finding: &mut Finding, visibility: u64) -> Self {
+    pub(super) fn take_from(finding: &mut Finding, visibility: VisibilityKey) -> Self {
         let writers: Vec<_> = finding.writers.iter().map(|entry| Arc::new(entry.writer.clone())).collect();
         let entry = |mark: Mark| {
             let usages = mark.used.map(|used| Usage { limit: finding.budget, used }).into_iter().collect();
@@ -134,18 +133,6 @@ impl Samples {
             fields: std::mem::take(&mut finding.fields).into_iter().map(field).collect(),
             evidence: std::mem::take(&mut finding.evidence).into_iter().map(exhibit).collect(),
         }
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        const FIELD: usize = 128;
-        const MARK: usize = 220;
-        let field = |(path, values): &(String, Vec<Packed>)| {
-            FIELD + path.len() + values.iter().map(|value| value.0.len()).sum::<usize>()
-        };
-        self.fields.iter().map(field).sum::<usize>()
-            + self.evidence.capacity() * size_of::<Exhibit>()
-            + self.evidence_bytes()
-            + self.timeline.len() * MARK
     }
 
     fn evidence_bytes(&self) -> usize {
@@ -198,6 +185,25 @@ impl Samples {
         while known.len() > MAX_VALUES {
             known.remove(known.iter().position(|value| !latest.contains(value)).unwrap_or(0));
         }
+    }
+}
+
+impl Kept for Samples {
+    fn heap_bytes(&self) -> usize {
+        const FIELD: usize = 128;
+        const MARK: usize = 220;
+        let field = |(path, values): &(String, Vec<Packed>)| {
+            FIELD + path.len() + values.iter().map(|value| value.0.len()).sum::<usize>()
+        };
+        self.fields.iter().map(field).sum::<usize>()
+            + self.evidence.capacity() * size_of::<Exhibit>()
+            + self.evidence_bytes()
+            + self.timeline.len() * MARK
+    }
+
+    /// Healthy resyncs come near their budget in great numbers, and have no changes to show.
+    fn is_suspect(&self) -> bool {
+        !self.fields.is_empty()
     }
 }
 

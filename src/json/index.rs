@@ -4,12 +4,13 @@ use std::mem::replace;
 
 use wide::u8x32;
 
-use super::{MAX_DEPTH, Value};
+/// Deeper documents are not examined, which bounds every recursion over a value.
+const MAX_DEPTH: usize = 512;
 
 /// Where each value of a document lies.
 #[derive(Debug)]
 pub struct Index {
-    nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
     depth: usize,
 }
 
@@ -134,11 +135,6 @@ impl Index {
         }
     }
 
-    /// `text` must be what was indexed.
-    pub fn root<'a>(&'a self, text: &'a str) -> Value<'a> {
-        Value::root(text, &self.nodes)
-    }
-
     pub fn too_deep(&self) -> bool {
         self.depth > MAX_DEPTH
     }
@@ -158,7 +154,7 @@ impl Node {
     }
 }
 
-/// A large index takes room for all that may follow. Doubling would leave a trail of copies as large as itself.
+/// A large index takes room for all that may follow. Doubling would leave a row of copies as large as itself.
 #[cold]
 fn grow(nodes: &mut Vec<Node>, bytes_left: usize) -> Result<(), Fault> {
     let more = match nodes.len() {

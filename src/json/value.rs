@@ -1,8 +1,10 @@
+//! Reads a value where it lies.
+
 use std::borrow::Cow;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::index::Node;
+use super::index::{Index, Node};
 
 /// A value in an indexed document.
 #[derive(Clone, Copy)]
@@ -22,11 +24,14 @@ pub enum Kind {
     Object,
 }
 
-impl<'a> Value<'a> {
-    pub(super) fn root(text: &'a str, nodes: &'a [Node]) -> Self {
-        Self { text, nodes, node: &nodes[0] }
+impl Index {
+    /// `text` must be what was indexed.
+    pub fn root<'a>(&'a self, text: &'a str) -> Value<'a> {
+        Value { text, nodes: &self.nodes, node: &self.nodes[0] }
     }
+}
 
+impl<'a> Value<'a> {
     pub fn kind(self) -> Kind {
         match self.text.as_bytes()[self.node.start as usize] {
             b'{' => Kind::Object,

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{
-    Location, Problem, Severity,
     manifest::{Manifest, reference, text},
+    problem::{Location, Problem, Severity},
     quantity,
 };
 use crate::{
@@ -54,7 +54,7 @@ fn overlapping_selectors(manifests: &[Manifest<'_>]) -> Vec<Problem> {
             continue;
         };
         let (labels, key) = (labels_of(spec(&["template", "metadata", "labels"])), manifest.object.key());
-        let earlier: &mut Vec<(&Manifest<'_>, u64, Selector, _)> =
+        let earlier: &mut Vec<(&Manifest<'_>, _, Selector, _)> =
             namespaces.entry(&manifest.object.namespace).or_default();
         // One report for each workload is enough to fail the run, and keeps the output linear.
         let rival = earlier.iter().find(|(_, other, theirs, their_labels)| {

@@ -2,11 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::{Problem, Severity, manifest::Manifest};
+use super::{
+    manifest::Manifest,
+    problem::{Problem, Severity},
+};
 use crate::{
     change::{ChangeKind, Diff},
     finding::{Edit, HashKey, Reveal},
-    policy::{Policy, ShowValues, Subject},
+    policy::{Policy, Scope, ShowValues, Subject},
     time::Time,
     write::Writer,
 };
@@ -23,7 +26,7 @@ pub fn find(manifests: &[Manifest<'_>]) -> Vec<Problem> {
         }
         // These are the user's own files, so all but a Secret's values show.
         let resource = second.object.qualified_resource();
-        let mut reveal = Reveal::new(&key, &policy.scope(Subject::new(&resource, "", "", &nobody)));
+        let mut reveal = Reveal::new(&key, &Scope::new(&policy, Subject::new(&resource, "", "", &nobody)));
         reveal.setting = ShowValues::All;
         let changes = Diff::between(first.document.root(), second.document.root(), Time(0)).changes;
         let changes =

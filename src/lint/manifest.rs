@@ -1,6 +1,6 @@
 //! A manifest, and which object it names.
 
-use super::{Location, read::Source};
+use super::problem::Location;
 use crate::{
     json::Document,
     write::{ObjectRef, guess_resource, split_api_version},
@@ -26,6 +26,11 @@ const CLUSTER_SCOPED: [&str; 17] = [
     "ValidatingAdmissionPolicyBinding",
     "FlowSchema",
 ];
+
+pub struct Source {
+    pub file: String,
+    pub node: Node,
+}
 
 pub struct Manifest<'a> {
     pub file: &'a str,

@@ -1,8 +1,11 @@
 //! Finds fights in manifests before they are applied.
+//!
+//! A source is one YAML document of a file, and a manifest one object in it. Each check gives [`Problem`]s.
 
 mod checks;
 mod duplicates;
 mod manifest;
+mod problem;
 mod quantity;
 pub mod read;
 
@@ -10,8 +13,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub use self::manifest::Source;
+use self::problem::{Problem, Severity};
 use crate::{
-    policy::words,
     report::{
         Style, Terminal,
         junit::{self, Case},
@@ -29,40 +33,16 @@ pub struct Lint {
     pub errors: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub struct Problem {
-    pub check: &'static str,
-    pub severity: Severity,
-    pub object: String,
-    pub message: String,
-    /// Both sides, where there are two.
-    pub locations: Vec<Location>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub diff: Vec<crate::finding::Edit>,
-}
-
-#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord, Clone)]
-pub struct Location {
-    pub file: String,
-    pub line: u64,
-}
-
-words!(Severity, "severity" {
-    #[default]
-    Error = "error",
-    Warning = "warning",
-});
-
 /// `namespace` is that of the manifests that name none.
 pub fn lint(paths: &[PathBuf], namespace: &str) -> Lint {
-    let mut lint = Lint::default();
-    let sources = read::all(paths, &mut lint);
+    let (sources, read::Unread { notes, errors }) = read::all(paths);
+    let mut lint = Lint { notes, errors, ..Lint::default() };
     lint.check(&sources, namespace);
     lint
 }
 
 impl Lint {
-    pub fn check(&mut self, sources: &[read::Source], namespace: &str) {
+    pub fn check(&mut self, sources: &[Source], namespace: &str) {
         let manifests = manifest::all(sources, namespace);
         self.manifests = manifests.len();
         self.findings = duplicates::find(&manifests);
@@ -116,21 +96,5 @@ impl Lint {
             detail: String::new(),
         });
         junit::suite("churnguard.lint", cases.chain(unread).collect(), "no fights in manifests", "")
-    }
-}
-
-impl Problem {
-    fn show(&self, out: &mut Terminal) {
-        let style = if self.severity == Severity::Error { Style::Red } else { Style::Yellow };
-        out.paragraph(style, "", &format!("{} [{}] {}", self.severity, self.check, self.object));
-        self.locations.iter().for_each(|location| out.line(Style::Bold, &format!("  {location}")));
-        out.paragraph(Style::Plain, "  ", &self.message);
-        self.diff.iter().for_each(|edit| out.edit("  ", edit));
-    }
-}
-
-impl std::fmt::Display for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
     }
 }

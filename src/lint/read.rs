@@ -10,7 +10,7 @@ use std::{
 
 use serde_saphyr::DuplicateKeyPolicy;
 
-use super::{Lint, manifest::is_manifest};
+use super::manifest::{Source, is_manifest};
 use crate::{
     json::Document,
     yaml::{self, Node},
@@ -18,18 +18,20 @@ use crate::{
 
 const MAX_FILE: u64 = 64 << 20;
 
-pub struct Source {
-    pub file: String,
-    pub node: Node,
+/// What gave no source, each as a sentence.
+#[derive(Default)]
+pub struct Unread {
+    pub notes: Vec<String>,
+    pub errors: Vec<String>,
 }
 
-pub fn all(paths: &[PathBuf], lint: &mut Lint) -> Vec<Source> {
-    let mut files = Vec::new();
+pub fn all(paths: &[PathBuf]) -> (Vec<Source>, Unread) {
+    let (mut files, mut unread) = (Vec::new(), Unread::default());
     for path in paths {
         match path.is_dir().then(|| crate::files::below(path)) {
             None => files.push((path.clone(), true)),
             Some(Ok(found)) => files.extend(found.into_iter().map(|file| (file, false))),
-            Some(Err(error)) => lint.errors.push(format!("cannot read {}: {error}", path.display())),
+            Some(Err(error)) => unread.errors.push(format!("cannot read {}: {error}", path.display())),
         }
     }
     let mut seen = HashSet::new();
@@ -43,25 +45,27 @@ pub fn all(paths: &[PathBuf], lint: &mut Lint) -> Vec<Source> {
                 patches.extend(nodes.iter().flat_map(patch_files).map(|patch| real(&path.with_file_name(patch))));
                 read.push((name, real(&path), nodes));
             }
-            Err(Skip::Note(why)) => lint.notes.push(format!("passed over {name}: {why}")),
-            Err(Skip::Error(why)) => lint.errors.push(format!("{name}: {why}")),
+            Err(Skip::Note(why)) => unread.notes.push(format!("passed over {name}: {why}")),
+            Err(Skip::Error(why)) => unread.errors.push(format!("{name}: {why}")),
         }
     }
     let mut sources = Vec::new();
     for (file, path, nodes) in read {
         if patches.contains(&path) {
-            lint.notes.push(format!("passed over {file}: it is a kustomize patch; pipe `kustomize build` to `lint -`"));
+            unread
+                .notes
+                .push(format!("passed over {file}: it is a kustomize patch; pipe `kustomize build` to `lint -`"));
         } else if !nodes.iter().any(is_manifest) {
-            lint.notes.push(format!("passed over {file}: it holds no manifest"));
+            unread.notes.push(format!("passed over {file}: it holds no manifest"));
         } else {
             let strays = nodes.iter().filter(|node| !is_manifest(node));
-            lint.notes.extend(strays.map(|node| {
+            unread.notes.extend(strays.map(|node| {
                 format!("passed over {file}:{}: a manifest needs apiVersion, kind and metadata", node.place.line)
             }));
             sources.extend(nodes.into_iter().map(|node| Source { file: file.clone(), node }));
         }
     }
-    sources
+    (sources, unread)
 }
 
 enum Skip {

@@ -1,7 +1,11 @@
 //! Finds what a valid policy probably does not mean.
 
-use super::{Action, Document, Pattern, Rule};
+use super::{
+    document::{Document, Rule},
+    words::Action,
+};
 use crate::{
+    pattern::{Pattern, Refusal},
     text::listed,
     write::{Writer, guess_resource},
     yaml::{Mistake, Node},
@@ -51,12 +55,12 @@ fn on_refusals(rule: &Rule, top: &Rule, advise: &mut impl FnMut(&[&str], String)
         (Some(own), _) => own.contains(&pattern),
         _ if rule.sets_budget(pattern) => true,
         (_, Some(inherited)) => inherited.contains(&pattern),
-        _ => !pattern.is_risky_to_refuse(),
+        _ => !pattern.definition().refusal.is_risky(),
     };
     let place: &[&str] = if rule.refuse.is_some() { &["refuse"] } else { &["action"] };
     let risky: Vec<_> = Pattern::ALL
         .iter()
-        .filter(|pattern| pattern.is_risky_to_refuse() && refuses(**pattern))
+        .filter(|pattern| pattern.definition().refusal.is_risky() && refuses(**pattern))
         .map(|pattern| pattern.as_str())
         .collect();
     if !risky.is_empty() {
@@ -68,7 +72,7 @@ fn on_refusals(rule: &Rule, top: &Rule, advise: &mut impl FnMut(&[&str], String)
             ),
         );
     }
-    for pattern in rule.refuse.iter().flatten().filter(|pattern| !pattern.can_be_refused()) {
+    for pattern in rule.refuse.iter().flatten().filter(|pattern| pattern.definition().refusal == Refusal::Never) {
         advise(place, format!("`{pattern}` is only ever reported, never refused; remove it from `refuse`"));
     }
     if refuses(Pattern::Fight) && rule.winner.is_none() && top.winner.is_none() {

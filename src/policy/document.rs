@@ -6,12 +6,25 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    Action, Budget, FieldGlobs, Globs, Mode, Pattern, ShowValues,
-    budget::Period,
-    words::{ApiVersion, DocumentKind},
+    glob::{FieldGlobs, Globs},
+    limit::{Budget, Limit, Period},
+    words::{Action, ApiVersion, DocumentKind, Mode, ShowValues},
 };
+use crate::pattern::Pattern;
+
+/// The rule name that stands for the top level.
+pub const TOP_LEVEL: &str = "default";
 
 pub type Budgets = BTreeMap<Pattern, Budget>;
+
+/// What a budget is counted by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Per {
+    /// `budgets`
+    Object,
+    /// `writerBudgets`
+    Writer,
+}
 
 /// Declares a struct that also has the keys which both a rule and the top level take.
 /// serde's `flatten` would lose the places of mistakes and let unknown keys through.
@@ -141,11 +154,25 @@ fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializ
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+impl Rule {
+    pub(super) fn budget(&self, pattern: Pattern, per: Per) -> Option<&[Limit]> {
+        let budgets = match per {
+            Per::Object => &self.budgets,
+            Per::Writer => &self.writer_budgets,
+        };
+        budgets.get(&pattern).map(|budget| &budget.0[..])
+    }
+
+    pub(super) fn sets_budget(&self, pattern: Pattern) -> bool {
+        self.budgets.contains_key(&pattern) || self.writer_budgets.contains_key(&pattern)
+    }
+}
+
 impl Document {
     /// The user's rules, and the top level as a rule that matches everything.
     pub fn into_rules(self) -> (Vec<Rule>, Rule) {
         let top = Rule {
-            name: super::TOP_LEVEL.into(),
+            name: TOP_LEVEL.into(),
             matches: Match::default(),
             dry_run: false,
             action: self.action,

@@ -1,11 +1,15 @@
 //! Reads a policy, bare or inside its ConfigMap's manifest.
 
-use super::{CONFIGMAP_KEY, Document, Pattern, Policy, advice};
+use super::{advice, document::Document, rules::Policy};
 use crate::{
+    key::PolicyKey,
+    pattern::Pattern,
     text::hash_of,
     yaml::{self, Mistake, Node, Place},
 };
 
+/// The key of the policy in its ConfigMap.
+pub const CONFIGMAP_KEY: &str = "policy.yaml";
 /// The most that a ConfigMap holds.
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
 
@@ -35,6 +39,12 @@ impl Policy {
         policy.advice = policy.advice.into_iter().map(relocate).collect();
         Ok(policy)
     }
+
+    /// `keys` is all that follows the first two.
+    #[cfg(test)]
+    pub fn of_keys(keys: &str) -> Self {
+        Self::parse(format!("apiVersion: churnguard.io/v1\nkind: Policy\n{keys}\n").as_bytes()).unwrap()
+    }
 }
 
 fn parse_bare(text: &str, documents: &[Node]) -> Result<Policy, Mistake> {
@@ -58,7 +68,7 @@ fn parse_bare(text: &str, documents: &[Node]) -> Result<Policy, Mistake> {
     let mut content = root.to_json();
     content.sort_all_objects();
     let advice = advice::on(&document, root);
-    Ok(Policy::new(document, hash_of([content.to_string().as_str()]), advice))
+    Ok(Policy::new(document, PolicyKey(hash_of([content.to_string().as_str()])), advice))
 }
 
 fn check_budgets(rule: &Node) -> Result<(), Mistake> {
@@ -137,7 +147,7 @@ mod tests {
     #[test]
     fn saved_forms_read_like_the_clean_file() {
         let clean = format!("{HEAD}mode: enforce\nrules:\n");
-        let hash = Policy::parse(clean.as_bytes()).unwrap().hash;
+        let hash = Policy::parse(clean.as_bytes()).unwrap().key;
         let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let texts = [
             clean.replace('\n', "\r\n"),
@@ -147,7 +157,7 @@ mod tests {
         ];
         for saved in texts.map(String::into_bytes).into_iter().chain([utf16]) {
             let policy = Policy::parse(&saved).unwrap();
-            assert_eq!((policy.mode(), policy.hash), (Mode::Enforce, hash));
+            assert_eq!((policy.mode(), policy.key), (Mode::Enforce, hash));
         }
         assert_eq!(Policy::parse(clean.replace("enforce", "Enforce").as_bytes()).unwrap().mode(), Mode::Enforce);
     }

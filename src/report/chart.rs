@@ -3,8 +3,9 @@
 use maud::{Markup, html};
 
 use crate::{
-    finding::{Decision, Finding, Mark},
+    finding::{Finding, Mark},
     text::{printable, shortened},
+    throttle::Decision,
     time::Span,
 };
 

@@ -1,6 +1,10 @@
 //! One finding in full.
 
-use super::{Style, Terminal, snippets, wording};
+use super::{
+    snippets,
+    terminal::{Style, Terminal},
+    wording,
+};
 use crate::{finding::Finding, text::counted};
 
 /// `others` are searched for its cause and its consequences.
@@ -50,6 +54,6 @@ pub fn explain(finding: &Finding, others: &[Finding], out: &mut Terminal) {
     out.heading("To throttle it");
     match snippets::enforce(finding) {
         Ok(snippet) => snippet.lines().for_each(|line| out.line(Style::Plain, &format!("  {line}"))),
-        Err(why) => out.paragraph(Style::Plain, "  ", why),
+        Err(why) => out.paragraph(Style::Plain, "  ", &why.to_string()),
     }
 }

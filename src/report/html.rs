@@ -7,10 +7,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Report, Status, chart::chart, wording};
+use super::{
+    chart::chart,
+    model::{Report, Status},
+    wording,
+};
 use crate::{
-    engine::Overview,
     finding::{Finding, State, shown},
+    overview::Overview,
     policy::Mode,
     text::{counted, printable},
 };

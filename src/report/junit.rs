@@ -2,7 +2,7 @@
 
 use maud::html;
 
-use super::{Report, Terminal, explain, wording};
+use super::{explain::explain, model::Report, terminal::Terminal, wording};
 use crate::text::printable;
 
 pub struct Case {

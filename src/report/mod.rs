@@ -1,103 +1,20 @@
 //! Findings for people and for programs: terminal, JSON, JUnit and HTML.
+//!
+//! A [`Report`] ranks findings into families: a cause, and the consequences that it drives.
 
 mod chart;
 mod explain;
 pub mod html;
+mod json;
 pub mod junit;
+mod model;
 mod snippets;
 pub mod suggest;
 pub mod table;
 mod terminal;
 mod wording;
 
-use std::{cmp::Reverse, collections::HashMap};
-
 pub use explain::explain;
-use serde::{Deserialize, Serialize};
+pub use json::json;
+pub use model::{Report, Status};
 pub use terminal::{Style, Terminal};
-
-use crate::{
-    engine::Overview,
-    finding::Finding,
-    policy::Mode,
-    source::{Replay, Summary},
-    time::Time,
-};
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Report {
-    /// Causes by cost, each followed by its consequences. Resolved ones come last.
-    pub findings: Vec<Finding>,
-    pub as_of: Time,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub overview: Option<Overview>,
-    /// Of a replay.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub summary: Option<Summary>,
-    /// From the Lease, where nothing better is known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pulse: Option<String>,
-}
-
-/// Of a running webhook.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Status {
-    pub mode: Mode,
-    pub paused: bool,
-    pub breaker_tripped: bool,
-    pub policy_source: Option<String>,
-    pub policy_hash: String,
-    pub policy_error: Option<String>,
-    pub problems: Vec<String>,
-    pub unwatched: Vec<String>,
-}
-
-impl Report {
-    pub fn new(findings: Vec<Finding>, as_of: Time) -> Self {
-        let mut report = Self { findings, as_of, ..Self::default() };
-        let rank = |finding: &Finding| (finding.state, Reverse(finding.cost.weight()), finding.id.clone());
-        let ranks: HashMap<_, _> = report.findings.iter().map(|finding| (finding.id.clone(), rank(finding))).collect();
-        report.findings.sort_by_cached_key(|finding| {
-            let cause = finding.caused_by.as_ref().and_then(|cause| ranks.get(cause));
-            (cause.cloned().unwrap_or_else(|| rank(finding)), cause.is_some(), rank(finding))
-        });
-        report
-    }
-
-    pub fn of_replay(Replay { engine, summary, ended }: Replay) -> Self {
-        let findings = engine.records().map(|record| record.finding()).collect();
-        let ranked = Self::new(findings, ended);
-        Self { overview: Some(engine.overview()), summary: Some(summary), ..ranked }
-    }
-
-    /// Each cause with its consequences. A consequence whose cause is not here stands alone.
-    pub fn families(&self) -> Vec<(&Finding, &[Finding])> {
-        let (mut families, mut rest) = (Vec::new(), &self.findings[..]);
-        while let Some((cause, tail)) = rest.split_first() {
-            let (consequences, others) =
-                tail.split_at(tail.iter().take_while(|finding| finding.caused_by.as_ref() == Some(&cause.id)).count());
-            families.push((cause, consequences));
-            rest = others;
-        }
-        families
-    }
-}
-
-/// JSON allows raw characters that a terminal would act on, so those are escaped too.
-pub fn json(value: &impl Serialize, is_pretty: bool) -> String {
-    let text =
-        if is_pretty { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) }.unwrap_or_default();
-    let mut safe = String::with_capacity(text.len() + 1);
-    for character in text.chars() {
-        if character != '\n' && crate::text::is_unsafe(character) {
-            safe.push_str(&format!("\\u{:04x}", character as u32));
-        } else {
-            safe.push(character);
-        }
-    }
-    safe + "\n"
-}

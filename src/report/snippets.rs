@@ -1,6 +1,23 @@
 //! Policy rules that are ready to paste.
 
-use crate::{finding::Finding, policy::Pattern, write::Writer};
+use crate::{
+    finding::Finding,
+    pattern::{Pattern, Refusal},
+    write::Writer,
+};
+
+/// Why no rule can throttle a loop.
+#[derive(Debug, thiserror::Error)]
+pub enum Unrefusable {
+    #[error("This pattern is only ever reported: refusing its writes would not stop it.")]
+    Pattern,
+    #[error("churnguard never refuses writes to this object.")]
+    Object,
+    #[error(
+        "None of these writers is an ordinary service account. People and the control plane are refused only by a rule that names them in match.users."
+    )]
+    Writers,
+}
 
 pub fn ignore(finding: &Finding) -> String {
     let budgets = if finding.per_writer { "writerBudgets" } else { "budgets" };
@@ -10,26 +27,26 @@ pub fn ignore(finding: &Finding) -> String {
     format!("{}    {budgets}: {{{pattern}: unlimited}}\n", rule("ignore", finding, true))
 }
 
-pub fn enforce(finding: &Finding) -> Result<String, &'static str> {
+pub fn enforce(finding: &Finding) -> Result<String, Unrefusable> {
     let writers = || finding.writers.iter().map(|entry| &entry.writer);
-    if !finding.pattern.can_be_refused() || (finding.pattern == Pattern::Writes && !finding.per_writer) {
-        return Err("This pattern is only ever reported: refusing its writes would not stop it.");
+    if finding.pattern.definition().refusal == Refusal::Never
+        || (finding.pattern == Pattern::Writes && !finding.per_writer)
+    {
+        return Err(Unrefusable::Pattern);
     }
     if finding.object.namespace == "kube-system" || finding.object.resource.ends_with("webhookconfigurations") {
-        return Err("churnguard never refuses writes to this object.");
+        return Err(Unrefusable::Object);
     }
     let is_refusable = |writer: &&Writer| writer.is_service_account() && !writer.is_control_plane();
     if !writers().any(|writer| is_refusable(&writer)) {
-        return Err(
-            "None of these writers is an ordinary service account. People and the control plane are refused only by a rule that names them in match.users.",
-        );
+        return Err(Unrefusable::Writers);
     }
     let mut snippet = format!(
         "mode: enforce\n{}    action: reject\n    refuse: [{}]\n",
         rule("throttle", finding, false),
         finding.pattern
     );
-    if finding.pattern.is_risky_to_refuse() {
+    if finding.pattern.definition().refusal.is_risky() {
         snippet += "    # A reconciler that stops at a refused write does not reach its real changes.\n";
     }
     let winner = writers().find(|writer| !is_refusable(writer)).or(writers().next());

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::{Report, wording};
+use super::{model::Report, wording};
 use crate::{
-    engine::Peak,
-    policy::{Limit, Pattern, Policy},
+    budget::Peak,
+    pattern::Pattern,
+    policy::{Limit, Per, Policy},
     text::printable,
     time::Span,
 };
@@ -52,11 +53,11 @@ pub fn policy(report: &Report, peaks: &HashMap<Peak, u32>, pinned: &[Pattern]) -
     lines.extend(["apiVersion: churnguard.io/v1\nkind: Policy\nmode: audit\n".into(), comment("", "Each limit is twice the busiest healthy object's peak, and never below the default. The built-in rules still apply."), "budgets:".into()]);
 
     let defaults = Policy::default();
-    let peak = |pattern, per_writer, limit| peaks.get(&Peak { pattern, per_writer, limit }).copied();
+    let peak = |pattern, per, limit| peaks.get(&Peak { pattern, per, limit }).copied();
     for pattern in Pattern::ALL.iter().copied().filter(|pattern| !defaults.top_level_budget(*pattern).is_empty()) {
         lines.push(format!("  {pattern}:"));
         for limit in defaults.top_level_budget(pattern) {
-            let seen = peak(pattern, false, *limit);
+            let seen = peak(pattern, Per::Object, *limit);
             // A coalesced count cannot pass the number of slots in its period.
             let ceiling =
                 if limit.coalesce == Span::ZERO { u32::MAX } else { (limit.per.0 / limit.coalesce.0 * 9 / 10) as u32 };
@@ -76,7 +77,7 @@ pub fn policy(report: &Report, peaks: &HashMap<Peak, u32>, pinned: &[Pattern]) -
             lines.push(format!("    - {:<38} # {note}", Limit { max, ..*limit }.to_yaml()));
         }
     }
-    let busiest = peak(Pattern::Writes, true, GAUGE).unwrap_or(0);
+    let busiest = peak(Pattern::Writes, Per::Writer, GAUGE).unwrap_or(0);
     let writes = Limit { max: busiest.saturating_mul(HEADROOM).max(FEWEST_WRITES), ..GAUGE };
     lines.extend([
         String::new(),

@@ -2,7 +2,11 @@
 
 use indicatif::HumanCount;
 
-use super::{Report, Style, Terminal, wording};
+use super::{
+    model::Report,
+    terminal::{Style, Terminal},
+    wording,
+};
 use crate::{
     finding::{Finding, State},
     text::{counted, shortened},

@@ -1,5 +1,6 @@
 //! Text for a terminal. All text passes through here, so none of it can carry an escape code or outgrow the width.
 
+use anstyle::AnsiColor;
 use textwrap::{Options, WordSplitter};
 
 use crate::{
@@ -16,12 +17,12 @@ pub struct Terminal {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
-    Plain = 0,
-    Bold = 1,
-    Dim = 2,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
+    Plain,
+    Bold,
+    Dim,
+    Red,
+    Green,
+    Yellow,
 }
 
 impl Terminal {
@@ -29,12 +30,12 @@ impl Terminal {
         Self { text: String::new(), has_colour }
     }
 
-    /// Wraps `text`. Later lines are indented as far as `lead` reaches.
-    pub fn paragraph(&mut self, style: Style, lead: &str, text: &str) {
-        let (lead, text) = (printable(lead), printable(text));
-        let indent = " ".repeat(textwrap::core::display_width(&lead));
+    /// Wraps `text`. Later lines are indented as far as `prefix` reaches.
+    pub fn paragraph(&mut self, style: Style, prefix: &str, text: &str) {
+        let (prefix, text) = (printable(prefix), printable(text));
+        let indent = " ".repeat(textwrap::core::display_width(&prefix));
         let options = Options::new(WIDTH)
-            .initial_indent(&lead)
+            .initial_indent(&prefix)
             .subsequent_indent(&indent)
             .word_splitter(WordSplitter::NoHyphenation);
         textwrap::wrap(&text, options).iter().for_each(|line| self.line(style, line));
@@ -43,11 +44,15 @@ impl Terminal {
     /// One line as it is, for what must survive copying.
     pub fn line(&mut self, style: Style, line: &str) {
         let line = printable(line.trim_end());
-        if self.has_colour && style != Style::Plain {
-            self.text.push_str(&format!("\x1b[{}m{line}\x1b[0m\n", style as u8));
-        } else {
-            self.text.extend([&line, "\n"]);
-        }
+        let style = match if self.has_colour { style } else { Style::Plain } {
+            Style::Plain => anstyle::Style::new(),
+            Style::Bold => anstyle::Style::new().bold(),
+            Style::Dim => anstyle::Style::new().dimmed(),
+            Style::Red => AnsiColor::Red.on_default(),
+            Style::Green => AnsiColor::Green.on_default(),
+            Style::Yellow => AnsiColor::Yellow.on_default(),
+        };
+        self.text.push_str(&format!("{style}{line}{style:#}\n"));
     }
 
     pub fn edit(&mut self, indent: &str, edit: &Edit) {

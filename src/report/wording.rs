@@ -3,10 +3,11 @@
 use indicatif::{HumanBytes, HumanCount};
 
 use crate::{
-    engine::RuleTotal,
-    finding::{Decision, Evidence, Finding},
+    finding::{Evidence, Finding},
+    overview::RuleTotal,
     source::Summary,
     text::counted,
+    throttle::Decision,
     time::{Span, Time},
     write::{ManagerSource, UNKNOWN_USER, Writer},
 };

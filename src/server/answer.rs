@@ -1,8 +1,13 @@
 //! Writes the AdmissionReview that answers one.
 
+use axum::{
+    body::Body,
+    http::{HeaderValue, header},
+    response::Response,
+};
 use serde_json::json;
 
-use crate::{engine::Flag, finding::Decision, policy::Action, time::Span};
+use crate::{finding::Flag, policy::Action, throttle::Decision, time::Span};
 
 /// `uid` is JSON text without its quotes.
 pub fn allow(uid: &str) -> String {
@@ -34,6 +39,12 @@ pub fn flagged(uid: &str, flag: &Flag) -> String {
         None => r#""allowed":true"#.into(),
     };
     envelope(uid, &outcome, &annotations)
+}
+
+pub fn json_response(body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
 }
 
 fn envelope(uid: &str, outcome: &str, annotations: &str) -> String {

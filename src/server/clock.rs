@@ -1,3 +1,5 @@
+//! The time as a running webhook tells it.
+
 use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;

@@ -29,7 +29,7 @@ use tokio::{
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Guard, Webhook, tls::RELAY_NAME};
+use super::{guard::Guard, tls::RELAY_NAME, webhook::Webhook};
 
 const MAX_CONNECTIONS: usize = 1024;
 /// In seconds, for the handshake and the first request's headers.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    fmt::Display,
     ops::ControlFlow,
     sync::{
         Arc,
@@ -16,15 +17,17 @@ use tokio::sync::mpsc;
 use tracing_appender::non_blocking::ErrorCounter;
 
 use super::{
-    Recorder, Tls,
     clock::Clock,
     logging,
     metrics::{Metrics, raise_to},
+    policy_state::PolicyState,
+    recorder::Recorder,
     relay::Relay,
+    tls::Tls,
 };
 use crate::{
     engine::{Engine, Examined, Verdict},
-    finding::{Notice, NoticeKind, Record},
+    finding::{FindingNumber, Notice, NoticeKind, Record},
     policy::{Action, Mode, Policy},
     report::Status,
     text::printable,
@@ -57,15 +60,6 @@ pub struct Guard {
     pub recorder: Option<Recorder>,
     effects: mpsc::Sender<Effect>,
     problems: Mutex<BTreeMap<&'static str, String>>,
-}
-
-#[derive(Clone, Default)]
-pub struct PolicyState {
-    pub policy: Policy,
-    /// The file or ConfigMap, if there is one.
-    pub source: Option<String>,
-    /// Why the source's present content is not in force.
-    pub error: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -111,7 +105,7 @@ impl Guard {
     pub fn observe(&self, write: &Write<'_>, now: Time) -> Verdict {
         let (examined, state) = (Examined::new(write, now), self.policy.load());
         let mut engine = self.engine.lock();
-        let (verdict, notices) = (engine.observe(examined, &state.policy, now), engine.take_notices());
+        let (verdict, notices) = (engine.observe(examined, &state.policy, now), engine.records_mut().take_notices());
         drop(engine);
         self.metrics.count_write(write, &verdict);
         notices.into_iter().for_each(|notice| self.announce(notice));
@@ -145,7 +139,7 @@ impl Guard {
         let (mut policy, error) = match parsed {
             Some(Ok(policy)) => (policy, None),
             Some(Err(mistake)) => {
-                let fallback = if previous.policy.hash == Policy::default().hash {
+                let fallback = if previous.policy.key == Policy::default().key {
                     "using the default policy in audit mode"
                 } else {
                     "keeping the last good policy"
@@ -161,14 +155,14 @@ impl Guard {
             self.metrics.policy_errors.inc();
             tracing::error!(error, "the policy is not usable");
         }
-        if (policy.hash, paused, error.is_some())
-            != (previous.policy.hash, previous.policy.paused, previous.error.is_some())
+        if (policy.key, paused, error.is_some())
+            != (previous.policy.key, previous.policy.paused, previous.error.is_some())
         {
             tracing::info!(
                 source,
                 mode = policy.mode().as_str(),
                 paused,
-                hash = format!("{:016x}", policy.hash),
+                hash = format!("{:016x}", policy.key),
                 "policy in force"
             );
             policy
@@ -186,7 +180,8 @@ impl Guard {
     }
 
     /// Records how a background task is doing, and logs only a change.
-    pub fn set_health(&self, task: &'static str, outcome: Result<(), String>) {
+    pub fn set_health(&self, task: &'static str, outcome: Result<(), impl Display>) {
+        let outcome = outcome.map_err(|problem| problem.to_string());
         self.metrics.problems.with_label_values(&[task]).set(outcome.is_err().into());
         let mut problems = self.problems.lock();
         match outcome {
@@ -201,6 +196,10 @@ impl Guard {
             Ok(()) if problems.remove(task).is_some() => tracing::info!(task, "a background task works again"),
             _ => {}
         }
+    }
+
+    pub fn set_healthy(&self, task: &'static str) {
+        self.set_health(task, Ok::<_, std::convert::Infallible>(()));
     }
 
     /// Why this replica should get no traffic, if it should not.
@@ -219,7 +218,7 @@ impl Guard {
     }
 
     pub fn mode(&self) -> Mode {
-        self.engine.lock().mode(&self.policy.load().policy)
+        self.engine.lock().throttle().mode(&self.policy.load().policy)
     }
 
     /// Repeats `step` until it breaks, letting reviews in between.
@@ -235,20 +234,23 @@ impl Guard {
         while flow.is_continue() && started.elapsed() < SLICE {
             flow = step(&mut engine);
         }
-        let notices = engine.take_notices();
+        let notices = engine.records_mut().take_notices();
         parking_lot::MutexGuard::unlock_fair(engine);
         notices.into_iter().for_each(|notice| self.announce(notice));
         flow
     }
 
     /// Takes something from each record, given with its number.
-    pub async fn collect<T>(&self, mut take: impl FnMut(u64, &Record) -> Option<T>) -> Vec<T> {
+    pub async fn collect<T>(&self, mut take: impl FnMut(FindingNumber, &Record) -> Option<T>) -> Vec<T> {
         // Growing the list would copy all of it within one slice.
-        let (mut taken, mut next) = (Vec::with_capacity(self.engine.lock().records().len()), 0);
+        let (mut taken, mut next) =
+            (Vec::with_capacity(self.engine.lock().records().all().len()), FindingNumber::default());
         self.in_slices(|engine| {
-            let Some((number, record)) = engine.records_from(next).next() else { return ControlFlow::Break(()) };
+            let Some((number, record)) = engine.records().starting_at(next).next() else {
+                return ControlFlow::Break(());
+            };
             taken.extend(take(number, record));
-            next = number + 1;
+            next = number.next();
             ControlFlow::Continue(())
         })
         .await;
@@ -257,13 +259,13 @@ impl Guard {
 
     pub fn status(&self) -> Status {
         let state = self.policy.load();
-        let (mode, breaker_tripped) = (self.mode(), self.engine.lock().is_tripped(&state.policy));
+        let (mode, breaker_tripped) = (self.mode(), self.engine.lock().throttle().is_tripped(&state.policy));
         Status {
             mode,
             paused: state.policy.paused,
             breaker_tripped,
             policy_source: state.source.clone(),
-            policy_hash: format!("{:016x}", state.policy.hash),
+            policy_hash: format!("{:016x}", state.policy.key),
             policy_error: state.error.clone(),
             problems: self.problems.lock().values().cloned().collect(),
             unwatched: self.unwatched.lock().clone(),
@@ -281,7 +283,7 @@ impl Guard {
             }
             self.in_slices(|engine| engine.sweep_on(&self.policy.load().policy, self.clock.now())).await;
             let state = self.policy.load();
-            let is_tripped = self.engine.lock().is_tripped(&state.policy);
+            let is_tripped = self.engine.lock().throttle().is_tripped(&state.policy);
             if !std::mem::replace(&mut was_tripped, is_tripped) && is_tripped {
                 tracing::error!(
                     users = state.policy.breaker_users,

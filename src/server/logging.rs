@@ -7,8 +7,8 @@ use tracing_subscriber::{
 };
 
 use crate::{
-    NAME,
     finding::{Notice, NoticeKind},
+    product::NAME,
     text::printable,
 };
 

@@ -9,10 +9,10 @@ use prometheus::{
 
 use crate::{
     engine::Verdict,
-    finding::Decision,
-    policy::Pattern,
+    pattern::Pattern,
     source::review::Unexamined,
     text::{hash_of, printable, shortened},
+    throttle::Decision,
     write::{Write, qualified},
 };
 
@@ -60,7 +60,7 @@ impl Metrics {
                 .expect("metric names are valid and distinct")
         }
         let registry = Registry::new();
-        let opts = |name: &str, help: &str| Opts::new(name, help).namespace(crate::NAME);
+        let opts = |name: &str, help: &str| Opts::new(name, help).namespace(crate::product::NAME);
         let counter = |name, help| registered(&registry, IntCounter::with_opts(opts(name, help)));
         let gauge = |name, help| registered(&registry, IntGauge::with_opts(opts(name, help)));
         let gauges = |name, help, labels: &[&str]| registered(&registry, IntGaugeVec::new(opts(name, help), labels));

@@ -1,4 +1,7 @@
 //! The webhook, the probes and the page, and the relay between replicas.
+//!
+//! The [`Guard`] is what the request path and the background tasks share: the engine, the policy in force and the
+//! metrics. A replica's [`Role`] is leader, which examines reviews, or follower, which relays them to the leader.
 
 mod answer;
 mod body;
@@ -8,6 +11,7 @@ mod guard;
 pub mod logging;
 mod metrics;
 mod pages;
+mod policy_state;
 mod recorder;
 mod relay;
 mod tls;
@@ -15,8 +19,8 @@ mod views;
 mod webhook;
 
 pub use connections::{Connections, Routes};
-pub use guard::{Effect, Guard, PolicyState, Role};
+pub use guard::{Effect, Guard, Role};
 pub use pages::{probes, ui};
 pub use recorder::Recorder;
-pub use tls::{Pem, Tls, TlsFiles};
+pub use tls::{Pem, Tls, TlsError, TlsFiles};
 pub use webhook::Webhook;

@@ -13,9 +13,9 @@ use axum::{
 };
 
 use super::{
-    Guard, Role, Routes,
+    answer::json_response,
+    guard::{Guard, Role},
     relay::{self, REPORT_DEADLINE, REPORT_PATH},
-    webhook::json,
 };
 use crate::report::html;
 
@@ -24,28 +24,24 @@ const FOR_PAGE: &str = "page&";
 /// As many as the page's script asks for.
 const MAX_OPENED: usize = 100;
 
-pub fn probes(guard: &Arc<Guard>) -> Routes {
+pub fn probes(guard: &Arc<Guard>) -> Router {
     let ready = |State(guard): State<Arc<Guard>>| async move {
         guard.unreadiness().map_or((StatusCode::OK, "ok"), |why| (StatusCode::SERVICE_UNAVAILABLE, why))
     };
     let metrics = |State(guard): State<Arc<Guard>>| async move {
         or_failure(guard.render_metrics().await.map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)))
     };
-    Routes::Plain(
-        Router::new()
-            .route("/healthz", get(|| async { "ok" }))
-            .route("/readyz", get(ready))
-            .route("/metrics", get(metrics))
-            .with_state(guard.clone()),
-    )
+    Router::new()
+        .route("/healthz", get(|| async { "ok" }))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .with_state(guard.clone())
 }
 
-pub fn ui(guard: &Arc<Guard>, hosts: Vec<String>) -> Routes {
+pub fn ui(guard: &Arc<Guard>, hosts: Vec<String>) -> Router {
     let hosts: Arc<[String]> = hosts.into();
     let router = Router::new().route("/", get(page)).route(REPORT_PATH, get(findings));
-    Routes::Plain(
-        router.layer(from_fn(move |request, next| check_host(hosts.clone(), request, next))).with_state(guard.clone()),
-    )
+    router.layer(from_fn(move |request, next| check_host(hosts.clone(), request, next))).with_state(guard.clone())
 }
 
 /// Another site can point a name of its own at 127.0.0.1 and read the page. It cannot do that with an address.
@@ -82,14 +78,14 @@ pub(super) async fn own_report(guard: Arc<Guard>, query: Option<&str>) -> Respon
         }
         None => guard.report_json().await,
     };
-    or_failure(body.map(json))
+    or_failure(body.map(json_response))
 }
 
 async fn findings(State(guard): State<Arc<Guard>>) -> Response {
     if guard.is_leader() {
         return own_report(guard, None).await;
     }
-    leader_report(&guard, "").await.map_or_else(no_leader, json)
+    leader_report(&guard, "").await.map_or_else(no_leader, json_response)
 }
 
 async fn page(State(guard): State<Arc<Guard>>, uri: Uri) -> Response {
@@ -112,7 +108,7 @@ fn opened(query: &str) -> Vec<String> {
 
 async fn leader_report(guard: &Guard, query: &str) -> Option<Body> {
     let Role::Follower(Some(leader)) = &*guard.role.load_full() else { return None };
-    relay::report(guard, leader, query).await.map(Body::new)
+    relay::report(&guard.tls, leader, query).await.map(Body::new)
 }
 
 fn no_leader() -> Response {

@@ -15,11 +15,11 @@ use std::{
 
 use bytes::Bytes;
 
-use super::PolicyState;
+use super::policy_state::PolicyState;
 use crate::{
     finding::{HashKey, Reveal},
     json::Document,
-    policy::Subject,
+    policy::{Scope, Subject},
     source::review::{Review, TIME_KEY},
     time::Time,
     write::{Writer, qualified},
@@ -132,11 +132,14 @@ fn line(Item { time, review, writer, state }: &Item, key: &HashKey) -> Option<St
         .map(|body| {
             Reveal::new(
                 key,
-                &state.policy.scope(Subject {
-                    labels: body.metadata.labels,
-                    subresource: &write.subresource,
-                    ..Subject::new(&resource, &write.namespace, &write.name, writer)
-                }),
+                &Scope::new(
+                    &state.policy,
+                    Subject {
+                        labels: body.metadata.labels,
+                        subresource: &write.subresource,
+                        ..Subject::new(&resource, &write.namespace, &write.name, writer)
+                    },
+                ),
             )
         })
         .collect();

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::{Guard, tls::RELAY_NAME};
+use super::tls::{RELAY_NAME, Tls};
 
 pub const REPORT_PATH: &str = "/api/v1/findings";
 const DEADLINE: Duration = Duration::from_millis(250);
@@ -23,6 +23,29 @@ pub const REPORT_DEADLINE: Duration = Duration::from_secs(3);
 /// After a missed deadline, only one review in this long tries the leader, so a frozen leader delays few writes.
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 const MAX_IDLE: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot relay to the leader at {leader}: {cause}; writes pass unexamined")]
+pub struct Unrelayed<'a> {
+    leader: &'a str,
+    cause: &'a RelayError,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum RelayError {
+    #[error("no answer within {0:?}")]
+    NoAnswer(Duration),
+    #[error("its address has no port")]
+    NoPort,
+    #[error("this replica has no certificate yet")]
+    NoCertificate,
+    #[error(transparent)]
+    Connection(#[from] std::io::Error),
+    #[error(transparent)]
+    Exchange(#[from] hyper::Error),
+    #[error(transparent)]
+    Request(#[from] axum::http::Error),
+}
 
 #[derive(Default)]
 pub struct Relay(Mutex<Link>);
@@ -37,7 +60,14 @@ struct Link {
 }
 
 impl Relay {
-    pub async fn review(&self, guard: &Guard, leader: &str, review: Bytes) -> Option<(StatusCode, Bytes)> {
+    /// `on_health` is called when relaying stops working, and when it works again.
+    pub async fn review(
+        &self,
+        tls: &Tls,
+        leader: &str,
+        review: Bytes,
+        on_health: impl FnOnce(Result<(), Unrelayed<'_>>),
+    ) -> Option<(StatusCode, Bytes)> {
         {
             let mut link = self.link(leader);
             match &mut link.last_try {
@@ -48,17 +78,12 @@ impl Relay {
         }
         let is_small = review.len() <= super::body::LARGE;
         let deadline = DEADLINE + DEADLINE_PER_MEBIBYTE * (review.len() >> 20) as u32;
-        let answer = tokio::time::timeout(deadline, self.send(guard, leader, review)).await;
+        let answer = tokio::time::timeout(deadline, self.send(tls, leader, review)).await;
         let mut link = self.link(leader);
         link.last_try = (answer.is_err() && is_small).then(Instant::now);
-        let answer = answer.unwrap_or_else(|_| Err(format!("no answer within {deadline:?}").into()));
+        let answer = answer.unwrap_or(Err(RelayError::NoAnswer(deadline)));
         if std::mem::replace(&mut link.has_failed, answer.is_err()) != answer.is_err() {
-            guard.set_health(
-                "relay",
-                answer.as_ref().map(drop).map_err(|error| {
-                    format!("cannot relay to the leader at {leader}: {error}; writes pass unexamined")
-                }),
-            );
+            on_health(answer.as_ref().map(drop).map_err(|cause| Unrelayed { leader, cause }));
         }
         answer.ok()
     }
@@ -71,11 +96,11 @@ impl Relay {
         link
     }
 
-    async fn send(&self, guard: &Guard, leader: &str, review: Bytes) -> Result<(StatusCode, Bytes), axum::BoxError> {
+    async fn send(&self, tls: &Tls, leader: &str, review: Bytes) -> Result<(StatusCode, Bytes), RelayError> {
         let idle = std::iter::from_fn(|| self.link(leader).idle.pop()).find(|sender| !sender.is_closed());
         let mut sender = match idle {
             Some(sender) => sender,
-            None => Box::pin(connect(guard, leader)).await?,
+            None => Box::pin(connect(tls, leader)).await?,
         };
         let response = ask(&mut sender, Request::post("/validate"), review).await?;
         let (status, body) = (response.status(), response.into_body().collect().await?.to_bytes());
@@ -88,9 +113,9 @@ impl Relay {
 }
 
 /// The leader's report, as it arrives. It has a connection of its own, since a slow viewer may hold that for long.
-pub async fn report(guard: &Guard, leader: &str, query: &str) -> Option<Incoming> {
+pub async fn report(tls: &Tls, leader: &str, query: &str) -> Option<Incoming> {
     let request = Request::get(format!("{REPORT_PATH}?{query}"));
-    let response = async { ask(&mut connect(guard, leader).await?, request, Bytes::new()).await };
+    let response = async { ask(&mut connect(tls, leader).await?, request, Bytes::new()).await };
     let response = tokio::time::timeout(REPORT_DEADLINE, response).await.ok()?.ok()?;
     response.status().is_success().then(|| response.into_body())
 }
@@ -99,17 +124,18 @@ async fn ask(
     sender: &mut SendRequest<Full<Bytes>>,
     request: request::Builder,
     body: Bytes,
-) -> Result<Response<Incoming>, axum::BoxError> {
+) -> Result<Response<Incoming>, RelayError> {
     sender.ready().await?;
     Ok(sender.send_request(request.header(header::HOST, RELAY_NAME).body(Full::new(body))?).await?)
 }
 
-async fn connect(guard: &Guard, leader: &str) -> Result<SendRequest<Full<Bytes>>, axum::BoxError> {
-    let (host, port) = leader.rsplit_once(':').ok_or("its address has no port")?;
-    let stream = TcpStream::connect((host.trim_matches(['[', ']']), port.parse()?)).await?;
+async fn connect(tls: &Tls, leader: &str) -> Result<SendRequest<Full<Bytes>>, RelayError> {
+    let (host, port) =
+        leader.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?))).ok_or(RelayError::NoPort)?;
+    let stream = TcpStream::connect((host.trim_matches(['[', ']']), port)).await?;
     stream.set_nodelay(true)?;
-    let config = guard.tls.keys().ok_or("this replica has no certificate yet")?.relay_client.clone();
-    let stream = TlsConnector::from(config).connect(RELAY_NAME.try_into()?, stream).await?;
+    let config = tls.keys().ok_or(RelayError::NoCertificate)?.relay_client.clone();
+    let stream = TlsConnector::from(config).connect(RELAY_NAME.try_into().expect("it is a valid name"), stream).await?;
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
     Ok(sender)

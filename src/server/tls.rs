@@ -1,6 +1,6 @@
 //! The serving certificate, and how replicas know each other by it.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use arc_swap::ArcSwapOption;
 use rustls::{
@@ -18,11 +18,25 @@ use rustls::{
 };
 use x509_parser::extensions::GeneralName;
 
-use super::Guard;
-
 /// A client that asks for this server name is another replica, and must prove it.
 pub const RELAY_NAME: &str = "relay.churnguard.invalid";
 const KEPT_CERTIFICATES: usize = 3;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("cannot read {flag} {}: {error}", path.display())]
+    Unreadable { flag: &'static str, path: PathBuf, error: std::io::Error },
+    #[error("the certificate (--tls-cert) is not in PEM form")]
+    CertificateNotPem,
+    #[error("the certificate (--tls-cert) is damaged: {0}")]
+    Damaged(x509_parser::error::X509Error),
+    #[error("the key (--tls-key) is not an unencrypted private key in PEM form")]
+    KeyNotPem,
+    #[error("the key (--tls-key) does not fit the certificate (--tls-cert): {0}")]
+    Mismatch(rustls::Error),
+    #[error("--client-ca holds no certificate in PEM form")]
+    ClientCaNotPem,
+}
 
 pub struct Tls {
     keys: ArcSwapOption<Keys>,
@@ -77,16 +91,16 @@ impl Tls {
     }
 
     /// New connections use `pem` from now on. On an error the old keys stay.
-    pub fn install(&self, pem: Pem) -> Result<(), String> {
+    pub fn install(&self, pem: Pem) -> Result<(), TlsError> {
         let previous = self.keys();
         if previous.as_ref().is_some_and(|keys| keys.pem == pem) {
             return Ok(());
         }
-        let chain = certificates(&pem.certificate).ok_or("the certificate (--tls-cert) is not in PEM form")?;
-        let key = PrivateKeyDer::from_pem_slice(crate::yaml::decode(&pem.key).as_bytes())
-            .map_err(|_| "the key (--tls-key) is not an unencrypted private key in PEM form")?;
-        let (_, leaf) = x509_parser::parse_x509_certificate(&chain[0])
-            .map_err(|error| format!("the certificate (--tls-cert) is damaged: {error}"))?;
+        let chain = certificates(&pem.certificate).ok_or(TlsError::CertificateNotPem)?;
+        let key =
+            PrivateKeyDer::from_pem_slice(crate::yaml::decode(&pem.key).as_bytes()).map_err(|_| TlsError::KeyNotPem)?;
+        let (_, leaf) =
+            x509_parser::parse_x509_certificate(&chain[0]).map_err(|error| TlsError::Damaged(error.into()))?;
         let mut names =
             leaf.subject_alternative_name().ok().flatten().into_iter().flat_map(|names| &names.value.general_names);
         let name = names.find_map(|name| {
@@ -114,28 +128,27 @@ impl Tls {
         let clients = match &pem.client_ca {
             Some(ca) => roots(ca)
                 .and_then(|roots| WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build().ok())
-                .ok_or("--client-ca holds no certificate in PEM form")?,
+                .ok_or(TlsError::ClientCaNotPem)?,
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let mismatch = |error| format!("the key (--tls-key) does not fit the certificate (--tls-cert): {error}");
         let server = |clients| {
             let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
             builder
                 .and_then(|builder| {
                     builder.with_client_cert_verifier(clients).with_single_cert(chain.clone(), key.clone_key())
                 })
-                .map_err(mismatch)
+                .map_err(TlsError::Mismatch)
         };
         let mut public = server(clients)?;
         public.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         let client = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
-            .map_err(mismatch)?;
+            .map_err(TlsError::Mismatch)?;
         let relay_client = client
             .dangerous()
             .with_custom_certificate_verifier(peers.clone())
             .with_client_auth_cert(chain.clone(), key.clone_key())
-            .map_err(mismatch)?;
+            .map_err(TlsError::Mismatch)?;
         let expires = leaf.validity().not_after.timestamp();
         self.keys.store(Some(Arc::new(Keys {
             public: public.into(),
@@ -151,7 +164,7 @@ impl Tls {
 }
 
 impl TlsFiles {
-    pub fn read(&self) -> Result<Pem, String> {
+    pub fn read(&self) -> Result<Pem, TlsError> {
         Ok(Pem {
             certificate: read(&self.certificate, "--tls-cert")?,
             key: read(&self.key, "--tls-key")?,
@@ -161,26 +174,13 @@ impl TlsFiles {
         })
     }
 
-    pub fn read_client_ca(path: Option<&PathBuf>) -> Result<Option<Vec<u8>>, String> {
+    pub fn read_client_ca(path: Option<&PathBuf>) -> Result<Option<Vec<u8>>, TlsError> {
         path.map(|path| read(path, "--client-ca")).transpose()
-    }
-
-    /// A mounted Secret changes by a swap of symlinks, so the content is polled.
-    pub async fn follow(self, guard: Arc<Guard>) {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            guard.set_health(
-                "certificate",
-                self.read()
-                    .and_then(|pem| guard.tls.install(pem))
-                    .map_err(|problem| problem + "; keeping the certificate in use"),
-            );
-        }
     }
 }
 
-fn read(path: &PathBuf, flag: &str) -> Result<Vec<u8>, String> {
-    std::fs::read(path).map_err(|error| format!("cannot read {flag} {}: {error}", path.display()))
+fn read(path: &PathBuf, flag: &'static str) -> Result<Vec<u8>, TlsError> {
+    std::fs::read(path).map_err(|error| TlsError::Unreadable { flag, path: path.clone(), error })
 }
 
 fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {

@@ -8,17 +8,17 @@ use std::{collections::HashMap, convert::Infallible, ops::ControlFlow, sync::Arc
 use axum::body::Body;
 use futures::{StreamExt, stream};
 
-use super::{Guard, metrics::raise_to};
+use super::{guard::Guard, metrics::raise_to};
 use crate::{
-    finding::Record,
-    policy::Pattern,
+    finding::{FindingNumber, Record},
+    pattern::Pattern,
     report::{Report, html},
 };
 
 /// A report of brief findings, and the engine's number for each.
-struct Outline {
+struct Ranking {
     report: Report,
-    numbers: Vec<u64>,
+    numbers: Vec<FindingNumber>,
 }
 
 impl Guard {
@@ -27,7 +27,7 @@ impl Guard {
         const START: &str = r#"{"findings":["#;
         let (end, numbers) = {
             let _turn = self.viewing.lock().await;
-            let Outline { report, numbers } = self.outline().await?;
+            let Ranking { report, numbers } = self.ranking().await?;
             let end = elsewhere(move || {
                 let mut report = report;
                 report.findings.clear();
@@ -39,7 +39,7 @@ impl Guard {
             let guard = self.clone();
             async move {
                 tokio::task::yield_now().await;
-                let finding = guard.engine.lock().record(number).map(Record::finding)?;
+                let finding = guard.engine.lock().records().get(number).map(Record::finding)?;
                 serde_json::to_vec(&finding).ok()
             }
         });
@@ -56,11 +56,12 @@ impl Guard {
         render: impl FnOnce(Report) -> T + Send + 'static,
     ) -> Option<T> {
         let _turn = self.viewing.lock().await;
-        let Outline { mut report, numbers } = self.outline().await?;
+        let Ranking { mut report, numbers } = self.ranking().await?;
         let mut rows = report.findings.iter_mut().zip(numbers).enumerate();
         self.in_slices(|engine| {
             let Some((position, (finding, number))) = rows.next() else { return ControlFlow::Break(()) };
-            if let Some(record) = engine.record(number).filter(|_| html::is_detailed(position, finding, opened)) {
+            if let Some(record) = engine.records().get(number).filter(|_| html::is_detailed(position, finding, opened))
+            {
                 *finding = record.finding();
             }
             ControlFlow::Continue(())
@@ -75,13 +76,13 @@ impl Guard {
         elsewhere(render).await
     }
 
-    async fn outline(&self) -> Option<Outline> {
+    async fn ranking(&self) -> Option<Ranking> {
         let briefs = self.collect(|number, record| Some((number, record.brief()))).await;
         let (status, overview, now) = (self.status(), self.engine.lock().overview(), self.clock.now());
         elsewhere(move || {
             let by_id: HashMap<_, _> = briefs.iter().map(|(number, brief)| (brief.id.clone(), *number)).collect();
             let ranked = Report::new(briefs.into_iter().map(|(_, brief)| brief).collect(), now);
-            Outline {
+            Ranking {
                 numbers: ranked.findings.iter().map(|finding| by_id[&finding.id]).collect(),
                 report: Report { status: Some(status), overview: Some(overview), ..ranked },
             }
@@ -103,11 +104,14 @@ impl Guard {
                 0
             });
         }
-        let footprint = self.engine.lock().footprint();
-        metrics.history_bytes.set(footprint.bytes as i64);
-        metrics.history_entries.set(footprint.entries as i64);
-        raise_to(&metrics.history_evictions, footprint.evicted);
-        raise_to(&metrics.dropped.with_label_values(&["finding"]), footprint.dropped_findings);
+        let (size, dropped_findings) = {
+            let engine = self.engine.lock();
+            (engine.size(), engine.records().dropped)
+        };
+        metrics.history_bytes.set(size.bytes as i64);
+        metrics.history_entries.set(size.entries as i64);
+        raise_to(&metrics.history_evictions, size.evicted);
+        raise_to(&metrics.dropped.with_label_values(&["finding"]), dropped_findings);
         self.recorder
             .iter()
             .for_each(|recorder| raise_to(&metrics.dropped.with_label_values(&["recording"]), recorder.dropped()));

@@ -10,8 +10,7 @@ use std::{
 };
 
 use axum::{
-    body::Body,
-    http::{HeaderValue, Method, Request, StatusCode, header},
+    http::{Method, Request, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
@@ -19,8 +18,9 @@ use hyper::body::Incoming;
 use tokio::{sync::Semaphore, task::yield_now};
 
 use super::{
-    Guard, Role, answer,
+    answer::{self, json_response},
     body::{self, InFlight, Received},
+    guard::{Guard, Role},
     pages, relay,
 };
 use crate::{
@@ -43,7 +43,7 @@ pub struct Webhook {
     last_active: AtomicI64,
 }
 
-enum Outcome {
+enum Handled {
     Answer(Bytes),
     Unexamined(Unexamined, Option<String>),
     NotAReview(String),
@@ -76,10 +76,10 @@ impl Webhook {
         if is_relayed && !guard.is_leader() {
             return StatusCode::MISDIRECTED_REQUEST.into_response();
         }
-        let outcome = match body::receive(body, &self.in_flight).await {
+        let handled = match body::receive(body, &self.in_flight).await {
             Received::Whole(bytes, _share) => {
                 let arrived = guard.clock.now();
-                let outcome = if !guard.is_leader() {
+                let handled = if !guard.is_leader() {
                     Box::pin(self.relay(bytes)).await
                 } else if bytes.len() > body::LARGE {
                     Box::pin(self.examine_large(bytes)).await
@@ -89,53 +89,58 @@ impl Webhook {
                 if !is_relayed {
                     metrics.latency.observe((guard.clock.now() - arrived).as_seconds_f64());
                 }
-                outcome
+                handled
             }
-            Received::Discarded(reason, uid) => Outcome::Unexamined(reason, uid),
-            Received::Broken => Outcome::NotAReview("it did not arrive whole within 10 s".into()),
+            Received::Discarded(reason, uid) => Handled::Unexamined(reason, uid),
+            Received::Broken => Handled::NotAReview("it did not arrive whole within 10 s".into()),
         };
-        let problem = match outcome {
-            Outcome::Answer(answer) => return json(answer),
-            Outcome::Unexamined(reason, Some(uid)) => {
+        let problem = match handled {
+            Handled::Answer(answer) => return json_response(answer),
+            Handled::Unexamined(reason, Some(uid)) => {
                 metrics.unexamined.with_label_values(&[reason.as_str()]).inc();
-                return json(answer::allow(&uid));
+                return json_response(answer::allow(&uid));
             }
-            Outcome::Unexamined(_, None) => "it has no request.uid".into(),
-            Outcome::NotAReview(problem) => problem,
+            Handled::Unexamined(_, None) => "it has no request.uid".into(),
+            Handled::NotAReview(problem) => problem,
         };
         metrics.bad_requests.inc();
         (StatusCode::BAD_REQUEST, format!("the body is not an AdmissionReview: {problem}\n")).into_response()
     }
 
-    async fn relay(&self, bytes: Bytes) -> Outcome {
+    async fn relay(&self, bytes: Bytes) -> Handled {
         let role = self.guard.role.load_full();
         let Role::Follower(Some(leader)) = &*role else { return unexamined(Unexamined::NoLeader, &bytes) };
-        match self.guard.relay.review(&self.guard, leader, bytes.clone()).await {
+        match self
+            .guard
+            .relay
+            .review(&self.guard.tls, leader, bytes.clone(), |health| self.guard.set_health("relay", health))
+            .await
+        {
             Some((StatusCode::OK, answer)) => {
                 self.guard.metrics.relayed.inc();
-                Outcome::Answer(answer)
+                Handled::Answer(answer)
             }
-            Some((StatusCode::BAD_REQUEST, _)) => Outcome::NotAReview("the leader could not read it".into()),
+            Some((StatusCode::BAD_REQUEST, _)) => Handled::NotAReview("the leader could not read it".into()),
             _ => unexamined(Unexamined::NoLeader, &bytes),
         }
     }
 
     /// Reviews that arrive together are all read, then all examined, then all answered.
     /// The code of each stage fits the processor's caches, and that of all three does not.
-    async fn examine_small(&self, bytes: Bytes, arrived: Time) -> Outcome {
+    async fn examine_small(&self, bytes: Bytes, arrived: Time) -> Handled {
         let is_busy = arrived - Time(self.last_active.swap(arrived.0, Relaxed)) < BUSY;
         if is_busy {
             yield_now().await;
         }
-        let outcome = contained(&bytes, || examine(&self.guard, &bytes, self.guard.clock.now()));
+        let handled = contained(&bytes, || examine(&self.guard, &bytes, self.guard.clock.now()));
         if is_busy {
             yield_now().await;
         }
         self.last_active.store(self.guard.clock.now().0, Relaxed);
-        outcome
+        handled
     }
 
-    async fn examine_large(&self, bytes: Bytes) -> Outcome {
+    async fn examine_large(&self, bytes: Bytes) -> Handled {
         let Ok(Ok(turn)) = tokio::time::timeout(LARGE_QUEUE, self.large_turn.clone().acquire_owned()).await else {
             return unexamined(Unexamined::Overload, &bytes);
         };
@@ -144,23 +149,23 @@ impl Webhook {
             let _turn = turn;
             contained(&bytes, || examine(&guard, &bytes, guard.clock.now()))
         });
-        examined.await.unwrap_or(Outcome::Unexamined(Unexamined::Panic, None))
+        examined.await.unwrap_or(Handled::Unexamined(Unexamined::Panic, None))
     }
 }
 
-fn examine(guard: &Guard, bytes: &Bytes, now: Time) -> Outcome {
+fn examine(guard: &Guard, bytes: &Bytes, now: Time) -> Handled {
     let text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let index = match Index::of(&text) {
         Ok(index) => index,
         Err(Fault::TooManyValues) => return unexamined(Unexamined::TooLarge, bytes),
-        Err(fault) => return Outcome::NotAReview(fault.to_string()),
+        Err(fault) => return Handled::NotAReview(fault.to_string()),
     };
     let Some(review) = Review::of(index.root(&text)) else {
-        return Outcome::NotAReview("it has another kind, or no request.uid".into());
+        return Handled::NotAReview("it has another kind, or no request.uid".into());
     };
     let write = match if index.too_deep() { Err(Unexamined::TooDeep) } else { review.write() } {
         Ok(write) => write,
-        Err(reason) => return Outcome::Unexamined(reason, Some(review.uid.into())),
+        Err(reason) => return Handled::Unexamined(reason, Some(review.uid.into())),
     };
     let verdict = guard.observe(&write, now);
     guard.metrics.count_review(verdict.decision());
@@ -168,25 +173,19 @@ fn examine(guard: &Guard, bytes: &Bytes, now: Time) -> Outcome {
     if let Some((recorder, writer)) = guard.recorder.as_ref().zip(verdict.writer.clone()) {
         recorder.record(now, bytes, writer, guard.policy.load_full());
     }
-    Outcome::Answer(
+    Handled::Answer(
         verdict.flag.map_or_else(|| answer::allow(review.uid), |flag| answer::flagged(review.uid, &flag)).into(),
     )
 }
 
-fn contained(bytes: &[u8], examine: impl FnOnce() -> Outcome) -> Outcome {
+fn contained(bytes: &[u8], examine: impl FnOnce() -> Handled) -> Handled {
     catch_unwind(AssertUnwindSafe(examine)).unwrap_or_else(|_| unexamined(Unexamined::Panic, bytes))
 }
 
-fn unexamined(reason: Unexamined, bytes: &[u8]) -> Outcome {
+fn unexamined(reason: Unexamined, bytes: &[u8]) -> Handled {
     let mut scanner = UidScanner::default();
     scanner.feed(bytes);
-    Outcome::Unexamined(reason, scanner.uid)
-}
-
-pub(super) fn json(body: impl Into<Body>) -> Response {
-    let mut response = Response::new(body.into());
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+    Handled::Unexamined(reason, scanner.uid)
 }
 
 #[cfg(test)]
@@ -202,11 +201,11 @@ mod tests {
         let (guard, _) = Guard::new(Engine::new(Settings::default()), Tls::new(false), Role::Leader, None);
         let review =
             Bytes::from(r#"{"request":{"uid":"u1","operation":"DELETE","name":"a","resource":{"resource":"pods"}}}"#);
-        let outcome = contained(&review, || {
+        let handled = contained(&review, || {
             let _engine = guard.engine.lock();
             panic!("a bug")
         });
-        assert!(matches!(outcome, Outcome::Unexamined(Unexamined::Panic, Some(uid)) if uid == "u1"));
-        assert!(matches!(examine(&guard, &review, Time(0)), Outcome::Answer(answer) if answer == answer::allow("u1")));
+        assert!(matches!(handled, Handled::Unexamined(Unexamined::Panic, Some(uid)) if uid == "u1"));
+        assert!(matches!(examine(&guard, &review, Time(0)), Handled::Answer(answer) if answer == answer::allow("u1")));
     }
 }

@@ -6,9 +6,10 @@ use serde_json::json;
 
 use crate::{
     change::Diff,
-    engine::{Engine, Examined, Recent},
+    engine::{Engine, Examined},
     json::{Document, Value},
     policy::Policy,
+    store::Recent,
     text::hash_of,
     time::Time,
     write::{Body, ManagerSource, Metadata, Operation, Outcome, Write},
@@ -68,7 +69,7 @@ impl AuditReader {
         let mut write =
             Write { kind: response.map(|response| response.string("kind")).unwrap_or_default(), new: body, ..write }
                 .complete();
-        let key = write.key();
+        let key = write.key().0;
         let stand_in = self
             .stand_ins
             .get(key)
@@ -93,7 +94,7 @@ impl AuditReader {
             return false;
         }
         if write.is_scale() {
-            let path = engine.replicas_path(&write.group, &write.resource);
+            let path = engine.catalog().replicas_path(&write.group, &write.resource);
             let (old_scale, parent) = through_scale(old.as_ref(), &new, &path);
             self.remember(key, &parent);
             observe(engine, Write { old: old_scale.as_ref().and_then(|scale| Body::of(scale.root())), ..write });
@@ -112,7 +113,7 @@ impl AuditReader {
     /// GKE logs no URI, and so does not mark dry runs. A change that made no new version is one,
     /// and from then on this user's no-ops on this object may be too.
     fn is_dry_run(&self, write: &Write<'_>, old: &Body<'_>, new: &Body<'_>) -> bool {
-        let mark = write.key() ^ hash_of([&*write.user]);
+        let mark = write.key().0 ^ hash_of([&*write.user]);
         if write.operation != Operation::Update
             || write.is_scale()
             || new.metadata.version == 0

@@ -10,9 +10,11 @@ use flate2::bufread::MultiGzDecoder;
 use indicatif::ProgressBar;
 
 use super::{
-    Summary, audit, cloud,
+    audit, cloud,
+    error::{Error, Flaw},
     frames::{Frame, Frames},
     review::{Review, TIME_KEY},
+    summary::Summary,
 };
 use crate::{
     json::Document,
@@ -21,22 +23,11 @@ use crate::{
     yaml,
 };
 
-const ACCEPTED: &str = "replay reads AdmissionReviews and Kubernetes audit logs (native, EKS, AKS or GKE) as JSON lines, arrays or lists, plain or gzip";
 /// A file that begins with this many unusable entries is something else.
 const PATIENCE: u64 = 5000;
 const MAX_NAMED_LINES: u64 = 20;
 /// Reviews without a time are played a second apart, starting at 2000-01-01.
 const UNTIMED_START: Time = Time(946_684_800_000_000);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot read {name}: {error}")]
-    Unreadable { name: String, error: io::Error },
-    #[error("{name} {looks}; {ACCEPTED}")]
-    Unrecognised { name: String, looks: String },
-    #[error("cannot use a temporary file to put the input in order: {0}; set TMPDIR to a folder with room for it")]
-    Temporary(#[from] io::Error),
-}
 
 pub struct Input {
     pub name: String,
@@ -157,19 +148,19 @@ impl Entries<'_> {
         None
     }
 
-    fn recognise(&mut self, mut document: Document, summary: &mut Summary) -> Result<Option<Entry>, &'static str> {
+    fn recognise(&mut self, mut document: Document, summary: &mut Summary) -> Result<Option<Entry>, Flaw> {
         const MAX_WRAPPINGS: usize = 4;
         let untimed = self.untimed;
         for _ in 0..MAX_WRAPPINGS {
             let root = document.root();
             let (time, is_write) = if document.too_deep() {
-                return Err("it is nested more than 512 levels deep");
+                return Err(Flaw::TooDeep);
             } else if Review::of(root).is_some() {
                 let time = Time::parse(&root.string(TIME_KEY));
                 self.untimed += u64::from(time.is_none());
                 (time.unwrap_or_else(|| self.latest.map_or(UNTIMED_START, |latest| latest + Span::seconds(1))), true)
             } else if audit::is_audit_event(root) {
-                (audit::time_of(root).ok_or("it has no readable time")?, audit::is_finished_write(root))
+                (audit::time_of(root).ok_or(Flaw::NoTime)?, audit::is_finished_write(root))
             } else if let Some(inner) = cloud::unwrapped(root) {
                 document = inner;
                 continue;
@@ -194,10 +185,10 @@ impl Entries<'_> {
             let sequence = if self.direction < 0 { -(self.recognised as i64) } else { self.recognised as i64 };
             return Ok(is_write.then_some(Entry { time, sequence, document }));
         }
-        Err("it is neither a review nor an audit event")
+        Err(Flaw::Unknown)
     }
 
-    fn skip(&mut self, line: u64, problem: &str) {
+    fn skip(&mut self, line: u64, problem: Flaw) {
         // What is left of a broken line may hold many small objects.
         if std::mem::replace(&mut self.last_skipped_line, line) != line {
             self.skipped_count += 1;

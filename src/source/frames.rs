@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 
-use super::cloud::LISTS;
-use crate::json::{Document, Fault, Outline, Token};
+use super::{cloud::LISTS, error::Flaw};
+use crate::json::{Document, Fault, Token, Tokenizer};
 
 const CHUNK: usize = 256 << 10;
 /// An entry holds up to two objects of a 16 MiB review, perhaps escaped once more.
@@ -18,12 +18,12 @@ pub struct Frames<R> {
     pub error: Option<io::Error>,
     line: u64,
     /// Follows the brackets of the export whose list is being read.
-    wrapper: Option<Outline>,
+    wrapper: Option<Tokenizer>,
 }
 
 pub struct Frame {
     pub line: u64,
-    pub content: Result<Document, &'static str>,
+    pub content: Result<Document, Flaw>,
 }
 
 impl<R: Read> Frames<R> {
@@ -66,10 +66,10 @@ impl<R: Read> Frames<R> {
         loop {
             let Some(byte) = self.peek() else { return has_text.then_some(Err(self.line)) };
             match &mut self.wrapper {
-                Some(outline) if byte == b'{' && outline.depth >= 2 => return Some(Ok(())),
-                Some(outline) => {
-                    outline.feed(byte);
-                    if outline.depth < 2 {
+                Some(tokenizer) if byte == b'{' && tokenizer.depth >= 2 => return Some(Ok(())),
+                Some(tokenizer) => {
+                    tokenizer.feed(byte);
+                    if tokenizer.depth < 2 {
                         self.advance(1);
                         self.leave_wrapper();
                         continue;
@@ -90,31 +90,31 @@ impl<R: Read> Frames<R> {
 
     /// Skips what follows an export's list, such as its paging token.
     fn leave_wrapper(&mut self) {
-        let Some(mut outline) = self.wrapper.take() else { return };
-        while outline.depth > 0
+        let Some(mut tokenizer) = self.wrapper.take() else { return };
+        while tokenizer.depth > 0
             && let Some(byte) = self.peek()
         {
-            outline.feed(byte);
+            tokenizer.feed(byte);
             self.advance(1);
         }
     }
 
     /// Steps into the list of the object at hand, if it is an export. The list may be far larger than memory.
     fn enter_wrapper(&mut self) -> bool {
-        let (mut outline, mut is_list) = (Outline::default(), false);
+        let (mut tokenizer, mut is_list) = (Tokenizer::default(), false);
         for (offset, byte) in self.buffer[self.at..].iter().enumerate().take(CHUNK) {
-            let depth = outline.depth;
-            match outline.feed(*byte) {
+            let depth = tokenizer.depth;
+            match tokenizer.feed(*byte) {
                 Some(Token::String(key)) => is_list = depth == 1 && LISTS.iter().any(|list| list.as_bytes() == key),
                 Some(Token::Mark(b'[')) if is_list => {
                     self.advance(offset + 1);
-                    self.wrapper = Some(outline);
+                    self.wrapper = Some(tokenizer);
                     return true;
                 }
                 Some(Token::Mark(b':')) | None => {}
                 Some(Token::Mark(_)) => is_list = false,
             }
-            if outline.depth == 0 {
+            if tokenizer.depth == 0 {
                 break;
             }
         }
@@ -151,7 +151,7 @@ impl<R: Read> Iterator for Frames<R> {
     fn next(&mut self) -> Option<Frame> {
         loop {
             if let Err(line) = self.seek_object()? {
-                return Some(Frame { line, content: Err("it is not JSON") });
+                return Some(Frame { line, content: Err(Flaw::NotJson) });
             }
             let (line, available) = (self.line, self.buffer.len() - self.at);
             let parsed = Document::parse_prefix(&self.buffer[self.at..]);
@@ -168,11 +168,11 @@ impl<R: Read> Iterator for Frames<R> {
                     self.advance(length);
                     return Some(Frame { line, content: Ok(document) });
                 }
-                Err(Fault::Incomplete) if available > MAX_ENTRY => "it is larger than 48 MiB",
+                Err(Fault::Incomplete) if available > MAX_ENTRY => Flaw::TooLarge,
                 Err(Fault::Incomplete) if self.fill() => continue,
-                Err(Fault::Incomplete) => "it is cut short",
-                Err(Fault::TooManyValues) => "it holds more than four million values",
-                Err(Fault::Invalid(_)) => "it is not valid JSON",
+                Err(Fault::Incomplete) => Flaw::CutShort,
+                Err(Fault::TooManyValues) => Flaw::TooManyValues,
+                Err(Fault::Invalid(_)) => Flaw::Invalid,
             };
             self.recover();
             return Some(Frame { line, content: Err(problem) });

@@ -8,8 +8,9 @@ use std::{
 use indicatif::ProgressBar;
 
 use super::{
-    Input, Summary,
-    entries::{Entry, Error},
+    entries::{Entry, Input},
+    error::Error,
+    summary::Summary,
 };
 use crate::{json::Document, time::Time};
 

@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use indicatif::ProgressBar;
-use serde::{Deserialize, Serialize};
 
-use super::{Input, audit::AuditReader, entries::Error, order, review::Review};
+use super::{audit::AuditReader, entries::Input, error::Error, order, review::Review, summary::Summary};
 use crate::{
     engine::{Engine, Examined, Settings},
     finding::HashKey,
@@ -21,23 +20,6 @@ pub struct Replay {
     pub engine: Engine,
     pub summary: Summary,
     pub ended: Time,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Summary {
-    pub files: u64,
-    /// Reviews and audit events of any verb and stage.
-    pub entries: u64,
-    /// Broken lines, and reviews that could not be examined.
-    pub skipped: u64,
-    pub without_bodies: u64,
-    pub untimed: u64,
-    pub from: Option<Time>,
-    pub to: Option<Time>,
-    pub warnings: Vec<String>,
-    #[serde(skip)]
-    pub(super) first_unusable: Option<Error>,
 }
 
 struct Player<'a> {
@@ -66,7 +48,7 @@ pub fn replay(inputs: &[Input], policy: &Policy, progress: &ProgressBar) -> Resu
     engine.sweep(policy, ended);
     summary.skipped += player.unexamined;
     summary.without_bodies = player.without_bodies;
-    if engine.footprint().dropped_findings > 0 {
+    if engine.records().dropped > 0 {
         summary
             .warnings
             .push("there are more than 2,000 findings, and some are left out; replay a shorter span".into());
@@ -118,14 +100,6 @@ impl<'a> Player<'a> {
             Some(Err(_)) => self.unexamined += 1,
             None => self.without_bodies += u64::from(self.audit.read(root, engine, self.policy, now)),
         }
-        engine.take_notices();
-    }
-}
-
-impl Summary {
-    pub(super) fn count_entry(&mut self, time: Option<Time>) {
-        self.entries += 1;
-        self.from = self.from.into_iter().chain(time).min();
-        self.to = self.to.max(time);
+        engine.records_mut().take_notices();
     }
 }

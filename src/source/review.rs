@@ -1,8 +1,8 @@
 //! Reads an AdmissionReview without copying it.
 
 use crate::{
-    json::{Kind, Outline, Token, Value},
-    policy::words,
+    json::{Kind, Token, Tokenizer, Value},
+    words::words,
     write::{Body, ManagerSource, Operation, Write},
 };
 
@@ -85,7 +85,7 @@ impl<'a> Review<'a> {
 /// Finds `request.uid` in a body that is not kept or not indexed.
 #[derive(Default)]
 pub struct UidScanner {
-    outline: Outline,
+    tokenizer: Tokenizer,
     /// Whether the last string was `request`, and whether it was `uid`.
     last_string: (bool, bool),
     in_request: bool,
@@ -99,8 +99,8 @@ impl UidScanner {
             if self.uid.is_some() {
                 return;
             }
-            let depth = self.outline.depth;
-            match self.outline.feed(*byte) {
+            let depth = self.tokenizer.depth;
+            match self.tokenizer.feed(*byte) {
                 Some(Token::String(text)) if self.is_next => {
                     self.uid = Some(String::from_utf8_lossy(text).into_owned())
                 }

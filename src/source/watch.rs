@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{
-    detect::event::Report,
-    write::{Body, ManagerSource, Operation, Outcome, UNKNOWN_USER, Write, changed_manager, split_api_version},
-};
+use crate::write::{Body, ManagerSource, Operation, Outcome, UNKNOWN_USER, Write, changed_manager, split_api_version};
 
 /// `last_manager` made the previous change to this object.
 pub fn write_of<'a>(
@@ -35,11 +32,7 @@ pub fn write_of<'a>(
         ..Write::default()
     };
     if let Some(new) = &write.new {
-        let reporter = write
-            .is_event()
-            .then(|| Report::of(new.value))
-            .flatten()
-            .map(|report| (report.reporter, ManagerSource::Reporter));
+        let reporter = write.event().map(|event| (event.reporter, ManagerSource::Reporter));
         let inferred =
             || changed_manager(write.old.as_ref(), new).map(|manager| (manager, ManagerSource::ManagedFields));
         // A value that changes while no field changes hands was changed by its owner, within the same second.

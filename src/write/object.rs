@@ -1,7 +1,9 @@
+//! The names of objects and of their kinds.
+
 use compact_str::{CompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
-use crate::text::{hash_of, shortened};
+use crate::{key::ObjectKey, text::shortened};
 
 /// Names an object. `version` and `uid` say how to reach it, and are no part of its identity.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,8 +20,8 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
-    pub fn key(&self) -> u64 {
-        object_key(&self.group, &self.resource, &self.namespace, &self.name)
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::of(&self.group, &self.resource, &self.namespace, &self.name)
     }
 
     /// A forged review may hold names of any length; real ones are at most 253 bytes.
@@ -55,10 +57,6 @@ impl std::fmt::Display for ObjectRef {
             namespace => write!(f, "{kind} {namespace}/{}", self.name),
         }
     }
-}
-
-pub fn object_key(group: &str, resource: &str, namespace: &str, name: &str) -> u64 {
-    hash_of([group, resource, namespace, name])
 }
 
 /// `deployments.apps`, or `pods` in the core group.

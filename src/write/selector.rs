@@ -1,3 +1,5 @@
+//! Labels, and the selectors that match them.
+
 use compact_str::CompactString;
 
 use crate::json::Value;

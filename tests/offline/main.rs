@@ -5,6 +5,7 @@ mod harness;
 
 mod formats;
 mod healthy;
+mod imports;
 mod lint;
 mod loops;
 mod policy;

@@ -1,0 +1,244 @@
+//! Finds a write's accounts, and charges them.
+
+use std::collections::HashMap;
+
+use smallvec::SmallVec;
+
+use super::{
+    account::{Account, AccountKey, Accounts},
+    budgeted::Budgeted,
+    peaks::{Peak, Peaks, Spender},
+    suspects::SuspectQuota,
+    window::Usage,
+};
+use crate::{
+    change::Section,
+    history::{Fate, Timing},
+    key::UserInNamespaceKey,
+    policy::Per,
+    store::{Kept, Size, Store, Taken},
+    text::hash_of,
+    time::Time,
+};
+
+pub struct Ledger<N> {
+    /// An object's accounts are kept with its history instead.
+    writers: Store<UserInNamespaceKey, Accounts<N>>,
+    quota: SuspectQuota,
+    peaks: Option<Peaks>,
+}
+
+/// The accounts that one write is held against, out of their stores while it is judged.
+pub struct OpenAccounts<'a, N> {
+    object: &'a mut Accounts<N>,
+    writer: Option<Taken<UserInNamespaceKey, Accounts<N>>>,
+    /// One for each budget.
+    keys: SmallVec<[AccountKey; 3]>,
+}
+
+/// What one write adds to a loop.
+#[derive(Clone, Copy, Debug)]
+pub struct Spent {
+    pub at: Time,
+    pub occurrences: u32,
+    /// The size of what etcd stores for it, or `None` if it stores nothing.
+    pub stored_bytes: Option<u32>,
+}
+
+pub type Charges = SmallVec<[Charge; 1]>;
+
+/// Waits for its attempt's fate.
+pub struct Charge {
+    account: AccountKey,
+    pub spent: Spent,
+    pub timing: Timing,
+}
+
+/// What the ledger made of a write that was not refused.
+pub struct Receipt {
+    pub spent: Spent,
+    /// When the account was charged before.
+    pub previous: Option<Time>,
+}
+
+impl<N: Kept> Ledger<N> {
+    /// `bytes` are for the writers' accounts. `history_bytes` say how many suspects there is room for.
+    pub fn new(bytes: u64, history_bytes: u64, notes_peaks: bool) -> Self {
+        Self {
+            writers: Store::new(bytes),
+            quota: SuspectQuota::new(history_bytes),
+            peaks: notes_peaks.then(Peaks::default),
+        }
+    }
+
+    pub fn size(&self) -> Size {
+        self.writers.size()
+    }
+
+    /// The highest use of each top-level limit, by the objects and users that are not looping.
+    pub fn peaks(&self, is_looping: impl Fn(Spender) -> bool) -> HashMap<Peak, u32> {
+        self.peaks.as_ref().map(|peaks| peaks.highest(is_looping)).unwrap_or_default()
+    }
+
+    /// Makes sure of an account for each budget, with all that happened before this write on it.
+    pub fn open<'a>(&self, budgets: &[Budgeted<'_>], object: &'a mut Accounts<N>) -> OpenAccounts<'a, N> {
+        let writer =
+            budgets.iter().find(|budgeted| budgeted.per == Per::Writer).map(|Budgeted { observed, .. }| {
+                self.writers.take(UserInNamespaceKey::of(&observed.writer.user, &observed.write.namespace))
+            });
+        let mut open = OpenAccounts { object, writer, keys: SmallVec::new() };
+        for budgeted in budgets {
+            let accounts = open.holding(budgeted.per);
+            let key = accounts.key_for(budgeted);
+            let (account, _) = accounts.get_or_add(key);
+            account.window.track(budgeted.limits);
+            // An Event reports at once the occurrences since its last write.
+            if let (times @ 2.., Some(since)) = (budgeted.occurrence.times(), account.last()) {
+                let until = since + (budgeted.observed.now - since) * i64::from(times - 1) / times.into();
+                account.window.charge_spread(since, until, times - 1);
+            }
+            open.keys.push(key);
+        }
+        open
+    }
+
+    pub fn close(&mut self, open: OpenAccounts<'_, N>) {
+        if let Some(writer) = open.writer {
+            self.writers.put(writer);
+        }
+    }
+
+    /// Charges a write that was not refused, or adds to `waiting` the charge that waits for its fate.
+    pub fn charge(
+        &mut self,
+        account: &mut Account,
+        budgeted: &Budgeted<'_>,
+        usage: Usage,
+        waiting: &mut Charges,
+    ) -> Receipt {
+        let Budgeted { observed, occurrence, .. } = *budgeted;
+        let (now, timing, previous) = (observed.now, occurrence.timing, account.last());
+        let bytes = observed.write.body().map_or(0, |body| body.value.raw().len() as u32);
+        let spent =
+            Spent { at: now, occurrences: occurrence.times(), stored_bytes: occurrence.is_stored.then_some(bytes) };
+        if let Some(peaks) = &mut self.peaks {
+            peaks.note(budgeted, &account.window);
+        }
+        match timing {
+            Timing::WithNextWrite => return Receipt { spent, previous },
+            Timing::Certain => account.window.charge(now),
+            Timing::FirstAttempt | Timing::RivalAttempt => waiting.push(Charge { account: account.key, spent, timing }),
+        }
+        if timing != Timing::RivalAttempt {
+            let earlier =
+                if previous.is_some_and(|previous| now - previous <= budgeted.memory()) { account.streak } else { 0 };
+            account.streak = earlier.saturating_add(spent.occurrences);
+            account.rhythm.beat(now);
+        }
+        account.changes_content = occurrence.fields.first().is_some_and(|change| change.section == Section::Content);
+        if !account.is_suspect
+            && (usage.is_over() || account.streak >= (budgeted.pattern.definition().suspect_after)(&occurrence.clues))
+        {
+            let cause = hash_of([observed.writer.user_or_manager(), budgeted.pattern.as_str(), &observed.resource]);
+            account.is_suspect =
+                budgeted.per == Per::Writer || self.quota.admits(cause, occurrence.object(observed), now);
+        }
+        Receipt { spent, previous }
+    }
+
+    /// Completes the charges of an earlier attempt, and hands each to `tell` with its account's notes.
+    pub fn settle(
+        &mut self,
+        charges: Charges,
+        fate: Fate,
+        (object, writer): (&mut Accounts<N>, impl Fn() -> UserInNamespaceKey),
+        mut tell: impl FnMut(&mut N, &Charge),
+    ) {
+        for charge in charges {
+            let mut of_writer = (charge.account.per == Per::Writer).then(|| self.writers.take(writer()));
+            if let Some((account, notes)) = of_writer.as_deref_mut().unwrap_or(object).get(charge.account) {
+                match fate {
+                    Fate::Landed => account.window.charge(charge.spent.at),
+                    Fate::Failed if charge.timing == Timing::FirstAttempt => {
+                        account.streak = account.streak.saturating_sub(1)
+                    }
+                    Fate::Failed => {}
+                }
+                tell(notes, &charge);
+            }
+            if let Some(of_writer) = of_writer {
+                self.writers.put(of_writer);
+            }
+        }
+    }
+}
+
+impl<N: Kept> OpenAccounts<'_, N> {
+    /// The account of the budget at this position, and its notes.
+    pub fn get(&mut self, position: usize) -> &mut (Account, N) {
+        let key = self.keys[position];
+        self.holding(key.per).get_or_add(key)
+    }
+
+    fn holding(&mut self, per: Per) -> &mut Accounts<N> {
+        self.writer.as_deref_mut().filter(|_| per == Per::Writer).unwrap_or(self.object)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::{
+        pattern::{Detected, Occurrence, Pattern, script::Nothing},
+        policy::{Policy, Scope, Subject},
+        time::Span,
+        write::{Observed, Write, Writer},
+    };
+
+    /// Each turn is a user, a second, and `=` for a certain write, `+` for an attempt that lands, `-` for one that fails or
+    /// `?` for a look without a charge. Gives how much of the budget each would use.
+    fn usages(budgets: &str, pattern: Pattern, turns: &str) -> Vec<u32> {
+        let policy = Policy::of_keys(&format!("builtinRules: false\n{budgets}"));
+        let (mut ledger, mut object) = (Ledger::<Nothing>::new(1 << 20, 1 << 20, false), Accounts::default());
+        let play = |turn: &str| {
+            let (user, second, mark) = (&turn[..1], turn[1..turn.len() - 1].parse().unwrap(), &turn[turn.len() - 1..]);
+            let write = Write { user: user.into(), ..Write::default() };
+            let observed = Observed::new(&write, Arc::new(Writer::new(&write, None)), Time(0) + Span::seconds(second));
+            let timing = if mark == "=" { Timing::Certain } else { Timing::FirstAttempt };
+            let detected = Detected { pattern, occurrence: Occurrence { timing, ..Occurrence::default() } };
+            let scope = Scope::new(&policy, Subject::of(&observed, None));
+            let budgets = Budgeted::all(&observed, &scope, Some(&detected), None);
+
+            let (mut open, mut waiting) = (ledger.open(&budgets, &mut object), Charges::new());
+            let usage = open.get(0).0.usage(&budgets[0]);
+            if mark != "?" {
+                ledger.charge(&mut open.get(0).0, &budgets[0], usage, &mut waiting);
+            }
+            ledger.close(open);
+            let fate = if mark == "+" { Fate::Landed } else { Fate::Failed };
+            ledger.settle(waiting, fate, (&mut object, || UserInNamespaceKey::of(user, "")), |_, _| {});
+            usage.used
+        };
+        turns.split(' ').map(play).collect()
+    }
+
+    #[test]
+    fn what_is_charged_and_to_whom() {
+        use Pattern::{Fight, Noop};
+        let (noop, per_writer) = ("budgets: {noop: 9/1m}", "budgets: {noop: unlimited}\nwriterBudgets: {noop: 9/1m}");
+        let coalesced = "budgets: {noop: {max: 3, per: 1h, coalesce: 1m}}";
+        for (what, budgets, pattern, turns, expected) in [
+            ("writes add up and drain", noop, Noop, "a0= a1= a2= a61=", [1, 2, 3, 2]),
+            ("a look changes nothing", noop, Noop, "a0= a999? a1? a2=", [1, 1, 2, 2]),
+            ("only attempts that land count", noop, Noop, "a0+ a1- a2- a3+", [1, 2, 2, 2]),
+            ("each user has an account", noop, Noop, "a0= b1= a2= b3=", [1, 1, 2, 2]),
+            ("a fight's sides share one", "budgets: {fight: 9/1m}", Fight, "a0+ b1+ a2+ b3+", [1, 2, 3, 4]),
+            ("a burst counts once", coalesced, Noop, "a0= a5= a9= a60=", [1, 1, 1, 2]),
+            ("a writer's budget waits for the fate too", per_writer, Noop, "a0+ a1- b2+ a3+", [1, 2, 1, 2]),
+        ] {
+            assert_eq!(usages(budgets, pattern, turns), expected, "{what}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! One field that differs.
+
+use super::path::Locator;
+use crate::{json::Value, key::FieldKey};
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub struct Change<'a> {
+    /// As a person would write it: `spec.containers[name=main].image`.
+    pub path: String,
+    pub section: Section,
+    pub locator: Locator,
+    pub kind: ChangeKind,
+    pub before: Option<Value<'a>>,
+    pub after: Option<Value<'a>>,
+    /// Fingerprints of the two, 0 for absent.
+    pub from: u64,
+    pub to: u64,
+    /// Identifies the field within its object.
+    pub field: FieldKey,
+    /// Like `field`, but shared by all the items that come and go in one list.
+    pub anchor: FieldKey,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeKind {
+    Value,
+    /// Only times differ.
+    Timestamp,
+    /// A list has the same items in another order.
+    Order,
+    /// An item of a keyed list came or went.
+    Item,
+    /// Sums up the `Item` changes of one list, so that items with ever new names can be followed.
+    Members,
+}
+
+/// Parts of an object, from the one that best explains a loop to the one that explains least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    Content,
+    Metadata,
+    /// kubectl's copy of the manifest, which only echoes other changes.
+    LastApplied,
+    Status,
+}
+
+impl Section {
+    pub(super) fn of(path: &str) -> Self {
+        match path.as_bytes().split(|byte| matches!(byte, b'.' | b'[')).next() {
+            Some(b"status") => Self::Status,
+            Some(b"metadata") if path.contains(LAST_APPLIED) => Self::LastApplied,
+            Some(b"metadata") => Self::Metadata,
+            _ => Self::Content,
+        }
+    }
+}
+
+impl Change<'_> {
+    /// Whether it changes only a time or an order.
+    pub fn is_cosmetic(&self) -> bool {
+        matches!(self.kind, ChangeKind::Order | ChangeKind::Timestamp)
+    }
+
+    /// Whether it moves only because other fields do.
+    pub fn is_echo(&self) -> bool {
+        self.section == Section::LastApplied || self.path.ends_with(".observedGeneration")
+    }
+}

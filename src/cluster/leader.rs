@@ -1,0 +1,39 @@
+//! The tasks that only the leader runs.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::oneshot, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use super::context::Cluster;
+use crate::server::Role;
+
+/// How long a new leader waits for the stored findings before it starts examining reviews.
+const RESTORE_WAIT: Duration = Duration::from_secs(2);
+const LAST_WRITES: Duration = Duration::from_secs(1);
+
+impl Cluster {
+    /// Does what only one replica may, until `stop`. Dropping the future ends it all at once.
+    pub(super) async fn run_as_leader(self: &Arc<Self>, stop: &CancellationToken, has_begun: impl FnOnce()) {
+        let (mut tasks, mut store, (restored, was_restored)) = (JoinSet::new(), JoinSet::new(), oneshot::channel());
+        store.spawn(self.clone().store_findings(restored, stop.clone()));
+        _ = tokio::time::timeout(RESTORE_WAIT, was_restored).await;
+        self.guard.role.store(Arc::new(Role::Leader));
+        tasks.spawn(self.clone().apply_effects());
+        tasks.spawn(
+            self.clone().watch_webhook_configurations("ValidatingWebhookConfiguration", "watch-validating-webhooks"),
+        );
+        tasks.spawn(
+            self.clone().watch_webhook_configurations("MutatingWebhookConfiguration", "watch-mutating-webhooks"),
+        );
+        tasks.spawn(self.clone().watch_terminating_namespaces());
+        tasks.spawn(self.clone().fetch_definitions());
+        tasks.spawn(self.clone().survey_coverage());
+        if self.settings.watches_events {
+            tasks.spawn(self.clone().watch_events());
+        }
+        has_begun();
+        stop.cancelled().await;
+        _ = tokio::time::timeout(LAST_WRITES, store.join_next()).await;
+    }
+}

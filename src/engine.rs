@@ -1,0 +1,310 @@
+//! Calls the stages in order. It takes `(write, policy, now)` and returns data: it reads no clock and does no I/O.
+//!
+//! A write is first [`Examined`], which makes its diff. The [`Engine`] then gives its [`Verdict`].
+
+use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
+
+use smallvec::SmallVec;
+
+use crate::{
+    budget::{Accounts, Budgeted, Charges, Ledger, Peak, Spender},
+    change::{ChangeKind, Diff},
+    finding::{Draft, Findings, Flag, HashKey, Judged, Lookups, Records, Upkeep},
+    history::{Act, Catalog, History, Past, Settled},
+    key::{UserInNamespaceKey, UserKey},
+    overview::{Overview, Totals},
+    pattern::{self, Detected, Pattern},
+    policy::{Mode, Per, Policy, Scope, Subject},
+    store::{Kept, Size},
+    throttle::{Decision, Exemptions, Identity, Losers, Throttle},
+    time::{Span, Time},
+    write::{Observed, Operation, Write, Writer},
+};
+
+#[derive(Clone)]
+pub struct Settings {
+    /// Shared among the history, the ledger and the drafts of findings.
+    pub history_bytes: u64,
+    pub keep_resolved: Span,
+    pub identity: Identity,
+    pub hash_key: HashKey,
+    /// The writes have already happened, as in a replay.
+    pub in_hindsight: bool,
+}
+
+pub struct Engine {
+    settings: Settings,
+    history: History<Accounts<Notes>, Charges>,
+    ledger: Ledger<Notes>,
+    throttle: Throttle,
+    findings: Findings,
+    totals: Totals,
+}
+
+/// What the throttle and the findings keep beside each account.
+#[derive(Default)]
+struct Notes {
+    losers: Losers,
+    draft: Draft,
+}
+
+/// A write with its diff. Making one needs no engine, so the costly part runs outside any lock.
+pub struct Examined<'a> {
+    write: &'a Write<'a>,
+    diff: Option<Diff<'a>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// What the write counted as, over budget or not.
+    pub pattern: Option<Pattern>,
+    /// `None` for a write that was passed over.
+    pub writer: Option<Arc<Writer>>,
+    pub flag: Option<Flag>,
+}
+
+impl Engine {
+    pub fn new(settings: Settings) -> Self {
+        let share = |percent: u64| settings.history_bytes * percent / 100;
+        Self {
+            history: History::new(share(87), Accounts::inherit),
+            ledger: Ledger::new(share(5), settings.history_bytes, settings.in_hindsight),
+            throttle: Throttle::new(settings.identity.clone(), settings.in_hindsight),
+            findings: Findings::new(share(8), settings.hash_key.clone()),
+            totals: Totals::default(),
+            settings,
+        }
+    }
+
+    /// Forgets the history and the findings.
+    pub fn reset(&mut self) {
+        *self = Self::new(Settings { identity: self.throttle.exemptions.identity.clone(), ..self.settings.clone() });
+    }
+
+    pub fn observe(&mut self, Examined { write, diff }: Examined<'_>, policy: &Policy, now: Time) -> Verdict {
+        if write.is_passed_over() {
+            return Verdict::default();
+        }
+        self.throttle.exemptions.on_write(write, now);
+        self.history.keeps_labels = policy.reads_labels();
+        let observed = Observed::new(write, self.history.identify(write), now);
+        let diff = diff.or_else(|| self.history.diff_of_scale(write));
+
+        let mut verdict = Verdict::default();
+        let on_settled = settler(&mut self.ledger, &mut self.findings, write);
+        if let Some(mut past) = self.history.recall(&observed, diff.as_ref(), on_settled) {
+            verdict = self.judge(&observed, &mut past, diff, policy);
+            self.history.put_back(&observed, past);
+        }
+        self.totals.count(&observed.writer, verdict.flag.is_some() || verdict.pattern == Some(Pattern::Noop), now);
+        if let Some(flag) = &verdict.flag {
+            self.totals.count_rule(&flag.rule, flag.decision);
+        }
+        Verdict { writer: Some(observed.writer), ..verdict }
+    }
+
+    fn judge<'a>(
+        &mut self,
+        observed: &Observed<'a>,
+        past: &mut Past<Accounts<Notes>, Charges>,
+        mut diff: Option<Diff<'a>>,
+        policy: &Policy,
+    ) -> Verdict {
+        let write = observed.write;
+        let remembered = if write.carries_object() { None } else { past.labels() };
+        let labels =
+            remembered.as_deref().map(|labels| labels.root()).or(write.body().and_then(|body| body.metadata.labels));
+        let subject = Subject::of(observed, labels);
+        if let Some(diff) = &mut diff {
+            Scope::new(policy, subject).omit_ignored(diff);
+        }
+        let Some(act) = self.history.interpret(observed, past, diff) else { return Verdict::default() };
+
+        let detected = pattern::detect(observed, &act);
+        let (flag, charges) =
+            self.hold_to_budgets(observed, past, (&act, detected.as_ref()), Scope::new(policy, subject));
+        let verdict = Verdict { pattern: detected.as_ref().map(|detected| detected.pattern), writer: None, flag };
+
+        if verdict.decision() != Decision::Rejected {
+            let fields = detected.into_iter().flat_map(|detected| detected.occurrence.fields);
+            let looping = fields.filter(|change| change.kind != ChangeKind::Members).map(|change| change.field).next();
+            self.history.for_each_rollout(observed, &act, past, |accounts, began| {
+                accounts.changed_content_at(began).for_each(|notes| self.findings.on_pod_replaced(&mut notes.draft));
+            });
+            past.on_allowed(observed, act, looping, charges, settler(&mut self.ledger, &mut self.findings, write));
+        }
+        verdict
+    }
+
+    /// Gives the strictest flag, and the charges that wait for the write to land.
+    fn hold_to_budgets(
+        &mut self,
+        observed: &Observed<'_>,
+        past: &mut Past<Accounts<Notes>, Charges>,
+        (act, detected): (&Act<'_>, Option<&Detected<'_>>),
+        Scope { policy, subject }: Scope<'_>,
+    ) -> (Option<Flag>, Charges) {
+        let (occurrence, any_write) =
+            (detected.map(|detected| &detected.occurrence), pattern::any_write(act, detected));
+        let paths: SmallVec<[&str; 8]> =
+            occurrence.iter().flat_map(|occurrence| &occurrence.fields).map(|change| change.path.as_str()).collect();
+        let related =
+            occurrence.and_then(|occurrence| occurrence.related).map(|object| (object.qualified_resource(), object));
+        let subject = Subject {
+            fields: &paths,
+            related: related.as_ref().map(|(resource, object)| (resource.as_str(), object.name.as_str())),
+            event: occurrence
+                .and_then(|occurrence| occurrence.recurrence)
+                .map(|it| (&*it.event.kind, &*it.event.reason)),
+            ..subject
+        };
+        let scope = Scope::new(policy, subject);
+        let budgets = Budgeted::all(observed, &scope, detected, any_write.as_ref());
+        let (mut flag, mut charges) = (None::<Flag>, Charges::new());
+        if budgets.is_empty() {
+            return (flag, charges);
+        }
+
+        let (ancestors, presence) = (self.history.ancestry(past), past.presence);
+        let lookups = Lookups { catalog: &self.history.catalog, ancestors: &ancestors };
+        let mut accounts = self.ledger.open(&budgets, past.attachment(budgets[0].occurrence.object(observed)));
+        let mut answers: SmallVec<[_; 3]> = SmallVec::new();
+        for (position, budgeted) in budgets.iter().enumerate() {
+            let (account, notes) = accounts.get(position);
+            if self.findings.resume(&mut notes.draft, budgeted, account) {
+                notes.losers = Losers::default();
+            }
+            let usage = account.usage(budgeted);
+            let is_excused = self.findings.excuse(&mut notes.draft, budgeted, usage, &lookups);
+            let decision = if is_excused {
+                Decision::Allowed
+            } else {
+                self.throttle.decide(budgeted, usage, presence, &mut notes.losers)
+            };
+            answers.push((usage, decision));
+        }
+
+        let is_refused = answers.iter().any(|(_, decision)| *decision == Decision::Rejected);
+        for (position, (budgeted, (usage, decision))) in budgets.iter().zip(answers).enumerate() {
+            // One cause is one finding: a writer's budget speaks up only if it has more to say than the object's.
+            let so_far = flag.as_ref().map_or(Decision::Allowed, |flag| flag.decision);
+            let decision = if budgeted.per == Per::Writer && so_far >= decision { Decision::Allowed } else { decision };
+            if is_refused && decision != Decision::Rejected {
+                continue;
+            }
+            let (account, notes) = accounts.get(position);
+            let receipt = (!is_refused).then(|| self.ledger.charge(account, budgeted, usage, &mut charges));
+            let judged = Judged { budgeted, account, usage, decision, receipt, mode: self.throttle.mode(policy) };
+            flag =
+                self.findings.record(&mut notes.draft, &judged, &lookups).filter(|new| new.decision > so_far).or(flag);
+        }
+        self.ledger.close(accounts);
+        (flag, charges)
+    }
+
+    /// Does what depends on time alone. Call it every few seconds.
+    pub fn sweep(&mut self, policy: &Policy, now: Time) {
+        while self.sweep_on(policy, now).is_continue() {}
+    }
+
+    /// One short step of a sweep, for a caller with a lock. It breaks at the sweep's end.
+    pub fn sweep_on(&mut self, policy: &Policy, now: Time) -> ControlFlow<()> {
+        self.throttle.on_policy(policy);
+        let (keep_resolved, may_patch) = (self.settings.keep_resolved, self.throttle.mode(policy) == Mode::Enforce);
+        self.findings.sweep_on(Upkeep { now, keep_resolved, may_patch, visibility: policy.visibility })
+    }
+
+    pub fn throttle(&self) -> &Throttle {
+        &self.throttle
+    }
+
+    pub fn exemptions(&mut self) -> &mut Exemptions {
+        &mut self.throttle.exemptions
+    }
+
+    pub fn catalog(&mut self) -> &mut Catalog {
+        &mut self.history.catalog
+    }
+
+    pub fn records(&self) -> &Records {
+        &self.findings.records
+    }
+
+    pub fn records_mut(&mut self) -> &mut Records {
+        &mut self.findings.records
+    }
+
+    pub fn overview(&self) -> Overview {
+        self.totals.overview(self.history.catalog.writes_by_resource())
+    }
+
+    /// The highest use of each top-level limit by the objects and users that are in no finding. Kept only in hindsight.
+    pub fn peaks(&self) -> HashMap<Peak, u32> {
+        let writers = self.records().all().flat_map(|record| record.writers());
+        let users: Vec<_> = writers.map(|writer| UserKey::of(&writer.user)).collect();
+        self.ledger.peaks(|spender| match spender {
+            Spender::Object(object) => self.records().covers(object),
+            Spender::User(user) => users.contains(&user),
+        })
+    }
+
+    /// Of all that `history_bytes` bounds.
+    pub fn size(&self) -> Size {
+        self.history.size() + self.ledger.size() + Size { bytes: self.findings.draft_bytes(), ..Size::default() }
+    }
+}
+
+/// Tells the ledger and the findings of an earlier attempt's fate.
+fn settler<'a>(
+    ledger: &'a mut Ledger<Notes>,
+    findings: &'a mut Findings,
+    write: &'a Write<'_>,
+) -> impl FnMut(&mut Accounts<Notes>, Settled<Charges>) {
+    |accounts, Settled { writer, charges, fate }| {
+        let holders = (accounts, || UserInNamespaceKey::of(&writer.user, &write.namespace));
+        ledger.settle(charges, fate, holders, |notes, charge| {
+            findings.on_settled(&mut notes.draft, &writer, charge, fate)
+        });
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            history_bytes: 48 << 20,
+            keep_resolved: Span(i64::MAX),
+            identity: Identity::default(),
+            hash_key: HashKey::random(),
+            in_hindsight: false,
+        }
+    }
+}
+
+impl Kept for Notes {
+    fn heap_bytes(&self) -> usize {
+        self.draft.heap_bytes()
+    }
+
+    fn is_suspect(&self) -> bool {
+        self.draft.is_suspect()
+    }
+}
+
+impl<'a> Examined<'a> {
+    pub fn new(write: &'a Write<'a>, now: Time) -> Self {
+        let is_compared =
+            write.operation == Operation::Update && write.carries_object() && !write.dry_run && !write.is_event();
+        let bodies = write.old.as_ref().zip(write.new.as_ref()).filter(|_| is_compared);
+        Self {
+            write,
+            diff: bodies
+                .map(|(old, new)| Diff::between(old.value, new.value, now).without_conversion(old.value, new.value)),
+        }
+    }
+}
+
+impl Verdict {
+    pub fn decision(&self) -> Decision {
+        self.flag.as_ref().map_or(Decision::Allowed, |flag| flag.decision)
+    }
+}

@@ -1,0 +1,63 @@
+//! What is gathered of a loop before it has a finding.
+
+use super::{record::FindingNumber, samples::Samples, tally::Tally};
+use crate::store::{Kept, Size, Store};
+
+/// Kept beside the loop's account.
+#[derive(Default)]
+pub struct Draft {
+    /// Until a finding opens and takes it over.
+    pub(super) tally: Tally,
+    pub(super) samples: Option<SamplesKey>,
+    pub(super) finding: Option<FindingNumber>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct SamplesKey(u64);
+
+/// The samples of loops that are near their budget. Apart from the drafts, so that evidence pushes out no count.
+pub(super) struct DraftSamples {
+    store: Store<SamplesKey, Samples>,
+    begun: u64,
+}
+
+impl DraftSamples {
+    pub fn new(bytes: u64) -> Self {
+        Self { store: Store::new(bytes), begun: 0 }
+    }
+
+    pub fn size(&self) -> Size {
+        self.store.size()
+    }
+
+    pub fn add(&mut self, draft: &mut Draft, add: impl FnOnce(&mut Samples)) {
+        let key = draft.samples.get_or_insert_with(|| {
+            self.begun += 1;
+            SamplesKey(xxhash_rust::xxh3::xxh3_64(&self.begun.to_le_bytes()))
+        });
+        let mut samples = self.store.take(*key);
+        add(&mut samples);
+        self.store.put(samples);
+    }
+
+    /// For a change that makes them no larger.
+    pub fn reduce<R>(&self, draft: &Draft, reduce: impl FnOnce(&mut Samples) -> R) -> Option<R> {
+        self.store.peek(draft.samples?, reduce)
+    }
+}
+
+impl From<SamplesKey> for u64 {
+    fn from(key: SamplesKey) -> Self {
+        key.0
+    }
+}
+
+impl Kept for Draft {
+    fn heap_bytes(&self) -> usize {
+        self.tally.heap_bytes()
+    }
+
+    fn is_suspect(&self) -> bool {
+        self.finding.is_some()
+    }
+}

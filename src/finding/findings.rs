@@ -1,0 +1,281 @@
+//! Records what the other stages made of a write.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use super::{
+    drafts::{Draft, DraftSamples},
+    evidence::Sample,
+    message::Flag,
+    record::{FindingNumber, Record},
+    records::{Opening, Records},
+    reveal::{HashKey, Reveal},
+    sweep::{Sweep, Upkeep},
+    tally::Tally,
+};
+use crate::{
+    budget::{Account, Budgeted, Charge, Receipt, Usage},
+    history::{Ancestors, Catalog, Fate, Timing},
+    key::ObjectKey,
+    pattern::Pattern,
+    policy::{Action, Enforcement, Mode, Per, ShowValues},
+    text::shortened,
+    throttle::Decision,
+    time::{Span, Time},
+    write::{ObjectRef, Writer},
+};
+
+/// Evidence is gathered from this many writes before a budget runs out, so that a finding opens with some.
+const EARLY_SAMPLES: i64 = 6;
+/// Evidence costs more than all the rest of a review, so it is gathered for 200 writes a second at most.
+const SAMPLE_COST: Span = Span(5_000);
+const SAMPLE_BURST: Span = Span::seconds(2);
+
+pub struct Findings {
+    pub records: Records,
+    draft_samples: DraftSamples,
+    sweep: Sweep,
+    hash_key: HashKey,
+    /// When the allowance for gathering evidence will be whole again.
+    sampled_until: Time,
+}
+
+/// A write with what the ledger and the throttle made of it, for one budget.
+pub struct Judged<'a> {
+    pub budgeted: &'a Budgeted<'a>,
+    pub account: &'a Account,
+    pub usage: Usage,
+    pub decision: Decision,
+    /// `None` for a refused write.
+    pub receipt: Option<Receipt>,
+    /// The mode in force.
+    pub mode: Mode,
+}
+
+/// What is asked of the history only for a write that has a finding.
+pub struct Lookups<'a> {
+    pub catalog: &'a Catalog,
+    pub ancestors: &'a dyn Fn(ObjectKey) -> Ancestors,
+}
+
+impl Findings {
+    /// `bytes` are for the samples of drafts.
+    pub fn new(bytes: u64, hash_key: HashKey) -> Self {
+        let (records, sweep, sampled_until) = Default::default();
+        Self { records, draft_samples: DraftSamples::new(bytes), sweep, hash_key, sampled_until }
+    }
+
+    pub fn draft_bytes(&self) -> u64 {
+        self.draft_samples.size().bytes
+    }
+
+    /// Takes one short step, so that writes can be judged in between. It breaks at the end of a pass.
+    pub fn sweep_on(&mut self, upkeep: Upkeep) -> ControlFlow<()> {
+        self.sweep.step(&mut self.records, upkeep)
+    }
+
+    /// Brings the draft up to date before a write is judged. Says whether its finding has ended meanwhile.
+    pub fn resume(&self, draft: &mut Draft, budgeted: &Budgeted<'_>, account: &Account) -> bool {
+        let Budgeted { observed, pattern, occurrence, per, .. } = *budgeted;
+        let has_ended =
+            draft.finding.take_if(|number| !self.records.get(*number).is_some_and(Record::is_open)).is_some();
+        // `firstSeen` should be when this loop began, and not when some write once looked like it.
+        let (now, memory) = (observed.now, budgeted.memory());
+        if now - draft.tally.last > memory || now - draft.tally.first > memory * 3 {
+            (draft.tally, draft.samples) = Default::default();
+        }
+        if account.last().is_none() && per == Per::Object {
+            let is_field =
+                |field| field == occurrence.field() || occurrence.fields.iter().any(|change| change.anchor == field);
+            draft.finding = self.records.restored(pattern, occurrence.object(observed), is_field);
+        }
+        has_ended
+    }
+
+    /// Passing down an owner's change is healthy, unless a loop keeps changing the owner. An excused write leaves its finding.
+    pub fn excuse(&self, draft: &mut Draft, budgeted: &Budgeted<'_>, usage: Usage, lookups: &Lookups<'_>) -> bool {
+        let Budgeted { observed, occurrence, .. } = *budgeted;
+        let owners = || {
+            (lookups.ancestors)(occurrence.object(observed)).into_iter().chain(occurrence.related.map(ObjectRef::key))
+        };
+        let is_excused = occurrence.is_passed_on()
+            && (usage.is_over() || draft.finding.is_some())
+            && !self.records.has_driver(owners());
+        draft.finding.take_if(|_| is_excused);
+        is_excused
+    }
+
+    /// Adds the write to its loop's draft or finding, and opens a finding for a loop that has gone over its budget.
+    pub fn record(&mut self, draft: &mut Draft, judged: &Judged<'_>, lookups: &Lookups<'_>) -> Option<Flag> {
+        let Budgeted { observed, occurrence, per, .. } = *judged.budgeted;
+        let is_new = judged.decision > Decision::Allowed && draft.finding.is_none();
+        if is_new {
+            draft.finding = self.open(draft, judged, lookups);
+        }
+        if per == Per::Writer && draft.finding.is_none() {
+            draft.tally.note_object(observed.object);
+        }
+        self.tally(draft).on_write(judged.budgeted, judged.receipt.as_ref());
+        if let Some(number) = draft.finding {
+            return self.add_to_finding(number, judged, lookups, is_new);
+        }
+        // A loop that is new and has no finding found no room for one.
+        if judged.usage.room() < EARLY_SAMPLES && !is_new && !occurrence.is_passed_on() && self.may_sample(observed.now)
+        {
+            let sample = self.sample(judged.budgeted, judged.decision);
+            self.draft_samples.add(draft, |samples| samples.add(&observed.writer, sample, Some(judged.usages())));
+        }
+        None
+    }
+
+    /// A first attempt is shown at once, and taken back if it failed. Its rivals are shown only if they landed.
+    pub fn on_settled(&mut self, draft: &mut Draft, writer: &Arc<Writer>, charge: &Charge, fate: Fate) {
+        match (fate, charge.timing == Timing::FirstAttempt) {
+            (Fate::Landed, false) => self.tally(draft).add(writer, charge.spent),
+            (Fate::Failed, true) => {
+                self.tally(draft).retract(writer, charge.spent);
+                match draft.finding.and_then(|number| self.records.get_open(number)) {
+                    Some(record) => record.samples.retract(charge.spent.at),
+                    None => _ = self.draft_samples.reduce(draft, |samples| samples.retract(charge.spent.at)),
+                }
+            }
+            (Fate::Landed, true) | (Fate::Failed, false) => {}
+        }
+    }
+
+    /// A rollout that this loop began has replaced a pod.
+    pub fn on_pod_replaced(&mut self, draft: &mut Draft) {
+        self.tally(draft).cost.pods_replaced += 1;
+    }
+
+    fn tally<'a>(&'a mut self, draft: &'a mut Draft) -> &'a mut Tally {
+        match draft.finding.and_then(|number| self.records.get_open(number)) {
+            Some(record) => &mut record.tally,
+            None => &mut draft.tally,
+        }
+    }
+
+    fn open(&mut self, draft: &mut Draft, judged: &Judged<'_>, lookups: &Lookups<'_>) -> Option<FindingNumber> {
+        let Budgeted { observed, pattern, occurrence, per, .. } = *judged.budgeted;
+        draft.tally.touch(observed.now);
+        draft.tally.writes_of(&observed.writer);
+        let samples = self.draft_samples.reduce(draft, std::mem::take).unwrap_or_default();
+        let opening = Opening {
+            pattern,
+            per,
+            object: lookups.object(judged.budgeted),
+            ancestors: (lookups.ancestors)(occurrence.object(observed)),
+            field: if per == Per::Writer { Default::default() } else { occurrence.field() },
+            budget: judged.usage.limit,
+            period: judged.account.period(),
+            clues: occurrence.clues.clone(),
+            tally: std::mem::take(draft).tally,
+            samples,
+        };
+        self.records.open(opening, observed.now)
+    }
+
+    fn add_to_finding(
+        &mut self,
+        number: FindingNumber,
+        judged: &Judged<'_>,
+        lookups: &Lookups<'_>,
+        is_new: bool,
+    ) -> Option<Flag> {
+        let (budgeted, usage) = (judged.budgeted, judged.usage);
+        let Budgeted { observed, pattern, occurrence, scope, per, .. } = *budgeted;
+        let (now, decision, enforcement) =
+            (observed.now, judged.decision.max(Decision::Flagged), budgeted.enforcement());
+        let sample = (self.may_sample(now) || is_new).then(|| self.sample(budgeted, decision));
+        let ancestors = || (lookups.ancestors)(occurrence.object(observed));
+        let is_busiest = self.records.count_write(number, lookups.object(budgeted), ancestors);
+
+        let record = self.records.get_open(number)?;
+        if let Some(sample) = sample {
+            record.samples.add(&observed.writer, sample, (is_busiest || per == Per::Writer).then(|| judged.usages()));
+        }
+        if judged.decision > Decision::Allowed {
+            record.last_over = now;
+            if is_new || !budgeted.limits.contains(&record.head.budget) {
+                record.head.budget = usage.limit;
+            }
+        }
+        describe(record, judged, &enforcement);
+
+        let Enforcement { action, rule, retry_after, .. } = enforcement;
+        let finding = record.head.id.clone();
+        let mut flag = Flag { decision, pattern, action, finding, rule: rule.into(), message: None, retry_after };
+        if decision == Decision::Rejected || (action > Action::Log && record.may_warn(observed.user, decision, now)) {
+            let limit = if usage.is_over() { usage.limit } else { record.head.budget };
+            flag.word(budgeted, limit, &Reveal::new(&self.hash_key, scope));
+        }
+        let is_first_refusal = decision == Decision::Rejected && record.head.rejected == 1;
+        let annotate = enforcement.annotate_objects && !enforcement.dry_run && judged.mode == Mode::Enforce;
+        self.records.announce(number, is_first_refusal, annotate);
+        Some(flag)
+    }
+
+    fn may_sample(&mut self, now: Time) -> bool {
+        let has_allowance = self.sampled_until - now < SAMPLE_BURST;
+        if has_allowance {
+            self.sampled_until = self.sampled_until.max(now) + SAMPLE_COST;
+        }
+        has_allowance
+    }
+
+    fn sample(&self, Budgeted { observed, occurrence, scope, .. }: &Budgeted<'_>, decision: Decision) -> Sample {
+        Sample::new(
+            observed,
+            &occurrence.fields,
+            &Reveal::new(&self.hash_key, scope),
+            decision,
+            scope.policy.visibility,
+        )
+    }
+}
+
+impl Judged<'_> {
+    fn usages(&self) -> Vec<Usage> {
+        let is_charged = self.budgeted.occurrence.timing == Timing::Certain && self.receipt.is_some();
+        self.account.usages(self.budgeted.observed.now, is_charged)
+    }
+}
+
+impl Lookups<'_> {
+    fn object(&self, Budgeted { observed, occurrence, .. }: &Budgeted<'_>) -> ObjectRef {
+        occurrence.related.cloned().unwrap_or_else(|| self.catalog.written(observed.write))
+    }
+}
+
+/// Brings the finding's rule, Event, period and totals up to date with this write.
+fn describe(record: &mut Record, judged: &Judged<'_>, enforcement: &Enforcement<'_>) {
+    let (Budgeted { pattern, occurrence, scope, .. }, decision) = (*judged.budgeted, judged.decision);
+    // The two sides of a fight may fall under different rules, and the stricter is the one to name.
+    if decision >= Decision::WouldReject
+        || pattern != Pattern::Fight
+        || enforcement.action >= record.head.action
+        || record.policy != scope.policy.key
+    {
+        if record.head.rule != enforcement.rule {
+            record.head.rule = enforcement.rule.to_owned();
+        }
+        (record.head.action, record.policy) = (enforcement.action, scope.policy.key);
+    }
+    if let Some(recurrence) = occurrence.recurrence {
+        record.head.reason = Some(shortened(&recurrence.event.reason, 128).into());
+        record.head.message = (scope.show_values() != ShowValues::None
+            && !scope.redacting().any(|rule| rule.redact_fields.covers("message")))
+        .then(|| shortened(&recurrence.event.message, 1024).into());
+    }
+    let period = judged.account.period();
+    if period > Span::ZERO {
+        // The views round long periods further; programs get whole seconds.
+        record.head.period_seconds = if period < Span::minutes(1) {
+            period.rounded().max(Span(1000)).as_seconds_f64()
+        } else {
+            period.as_seconds_f64().round()
+        };
+    }
+    record.clues.merge(&occurrence.clues);
+    record.head.rejected += u64::from(decision == Decision::Rejected);
+    record.head.would_reject += u64::from(decision == Decision::WouldReject);
+}

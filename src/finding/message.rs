@@ -1,0 +1,63 @@
+//! What the writer is told.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use super::reveal::Reveal;
+use crate::{
+    budget::Budgeted,
+    pattern::{Pattern, Refusal},
+    policy::{Action, Limit},
+    text::{listed, printable, shortened},
+    throttle::Decision,
+    time::Span,
+    write::{Operation, Writer},
+};
+
+/// Says that the write belongs to an open finding.
+#[derive(Debug)]
+pub struct Flag {
+    pub decision: Decision,
+    pub pattern: Pattern,
+    pub action: Action,
+    pub finding: String,
+    pub rule: CompactString,
+    /// The reason for a refusal, or a warning if one is due.
+    pub message: Option<String>,
+    pub retry_after: Option<Span>,
+}
+
+impl Flag {
+    pub(super) fn word(&mut self, budgeted: &Budgeted<'_>, limit: Limit, reveal: &Reveal<'_>) {
+        let Budgeted { observed, pattern, occurrence, .. } = *budgeted;
+        // A warning must stay under 256 characters, and a refusal can say more.
+        let is_refusal = self.decision == Decision::Rejected;
+        let cut = |text: &str| shortened(&printable(text), if is_refusal { 400 } else { 48 }).into_owned();
+        let field = occurrence.fields.first().map(|change| format!(" on {}", cut(&reveal.path(&change.path))));
+        let name = |opponent: &Arc<Writer>| match &opponent.manager {
+            _ if !is_refusal => opponent.name().to_owned(),
+            Some(manager) => format!("{manager} ({})", opponent.user),
+            None => opponent.user.to_string(),
+        };
+        let opponents: Vec<_> =
+            occurrence.opponents.iter().filter(|opponent| !opponent.same_process(&observed.writer)).map(name).collect();
+        let against = (!opponents.is_empty()).then(|| format!(" with {}", cut(&listed(&opponents, "and"))));
+        let lets_news_pass =
+            observed.write.operation == Operation::Update && pattern.definition().refusal != Refusal::AnyWrite;
+        let outcome = match self.decision {
+            Decision::Rejected if lets_news_pass => {
+                ". This write passes again when the budget has drained; one with a new change passes now"
+            }
+            Decision::Rejected => ". This write passes again when the budget has drained",
+            Decision::WouldReject => " and would be rejected",
+            Decision::Allowed | Decision::Flagged => "",
+        };
+        let (field, against, rule, finding) =
+            (field.unwrap_or_default(), against.unwrap_or_default(), cut(&self.rule), &self.finding);
+        let message = format!(
+            "churnguard: {pattern}{field}{against} is over the budget {limit} of rule {rule}{outcome}. See finding {finding}"
+        );
+        self.message = Some(shortened(&message, if is_refusal { 2048 } else { 255 }).into_owned());
+    }
+}

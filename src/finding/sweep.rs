@@ -1,0 +1,75 @@
+//! What time alone brings about: causes are linked, quiet loops resolve, and old findings are forgotten.
+
+use std::ops::ControlFlow;
+
+use smallvec::SmallVec;
+
+use super::{
+    record::FindingNumber,
+    records::{Index, Records},
+};
+use crate::{
+    key::{ObjectKey, VisibilityKey},
+    time::{Span, Time},
+};
+
+const RECORDS_IN_A_STEP: usize = 8;
+
+/// How far the present pass over the records has come.
+#[derive(Default)]
+pub(super) struct Sweep {
+    phase: Phase,
+    next: FindingNumber,
+    by_ancestor: Index<ObjectKey>,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Phase {
+    #[default]
+    Indexing,
+    Linking,
+    Resolving,
+}
+
+#[derive(Clone, Copy)]
+pub struct Upkeep {
+    pub now: Time,
+    pub keep_resolved: Span,
+    pub may_patch: bool,
+    pub visibility: VisibilityKey,
+}
+
+impl Sweep {
+    pub fn step(&mut self, records: &mut Records, upkeep: Upkeep) -> ControlFlow<()> {
+        let numbers: SmallVec<[_; RECORDS_IN_A_STEP]> =
+            records.starting_at(self.next).take(RECORDS_IN_A_STEP).map(|(number, _)| number).collect();
+        for number in numbers.iter().copied() {
+            match self.phase {
+                Phase::Indexing => {
+                    for ancestor in records.get(number).into_iter().flat_map(|record| &record.ancestors) {
+                        self.by_ancestor.entry(*ancestor).or_default().push(number);
+                    }
+                }
+                Phase::Linking => records.link_to_cause(number, &self.by_ancestor),
+                Phase::Resolving => {
+                    records.conceal(number, upkeep.visibility);
+                    records.resolve_if_ended(number, upkeep.now, upkeep.may_patch);
+                    let resolved = records.get(number).and_then(|record| record.head.resolved_at);
+                    if resolved.is_some_and(|resolved| upkeep.now - resolved > upkeep.keep_resolved) {
+                        records.remove(number);
+                    }
+                }
+            }
+        }
+        (self.phase, self.next) = match (self.phase, numbers.last()) {
+            (phase, Some(last)) => (phase, last.next()),
+            (Phase::Indexing, None) => (Phase::Linking, FindingNumber::default()),
+            (Phase::Linking, None) => (Phase::Resolving, FindingNumber::default()),
+            (Phase::Resolving, None) => {
+                *self = Self::default();
+                return ControlFlow::Break(());
+            }
+        };
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,180 @@
+//! What a loop has done so far. It is kept from the first counted write, so a finding opens with its past.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::model::{Cost, Finding, FindingWriter};
+use crate::{
+    budget::{Budgeted, Receipt, Spent},
+    history::Timing,
+    key::ObjectKey,
+    pattern::Pattern,
+    time::Time,
+    write::Writer,
+};
+
+const MAX_WRITERS: usize = 8;
+const MAX_OBJECTS_BEFORE_OPENING: usize = 4096;
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub count: u64,
+    pub first: Time,
+    pub last: Time,
+    pub cost: Cost,
+    /// How many of the writes came right after another user's change.
+    pub follows: u64,
+    writers: SmallVec<[(Arc<Writer>, u64); 1]>,
+    /// For a writer's budget, which spans objects.
+    objects: HashMap<ObjectKey, u64>,
+}
+
+impl Tally {
+    /// A refused write has no receipt.
+    pub fn on_write(
+        &mut self,
+        Budgeted { observed, pattern, occurrence, .. }: &Budgeted<'_>,
+        receipt: Option<&Receipt>,
+    ) {
+        self.touch(observed.now);
+        let Some(Receipt { spent, previous }) = receipt.filter(|_| occurrence.timing != Timing::WithNextWrite) else {
+            self.cost.requests += u64::from(receipt.is_none());
+            self.writes_of(&observed.writer);
+            return;
+        };
+        // Each DELETE of a recreation is counted only here. A fight's opponents count for themselves after their first.
+        for opponent in occurrence.opponents {
+            if *pattern == Pattern::Recreate || !self.knows(opponent) {
+                self.add_uncounted(opponent, *spent);
+            }
+        }
+        if occurrence.timing != Timing::RivalAttempt {
+            self.add(&observed.writer, *spent);
+            self.follows +=
+                u64::from(occurrence.follows.is_some_and(|changed| previous.is_none_or(|last| last <= changed)));
+            self.cost.pods_replaced += u64::from(*pattern == Pattern::Turnover && observed.write.is("", "pods"));
+        }
+    }
+
+    pub fn add(&mut self, writer: &Arc<Writer>, spent: Spent) {
+        self.touch(spent.at);
+        self.count += u64::from(spent.occurrences);
+        self.add_uncounted(writer, spent);
+    }
+
+    /// For a write that belongs to the loop but is not of its pattern, such as the change that a fight begins with.
+    fn add_uncounted(&mut self, writer: &Arc<Writer>, spent: Spent) {
+        *self.writes_of(writer) += 1;
+        self.cost.requests += 1;
+        self.cost.stored_writes += u64::from(spent.stored_bytes.is_some());
+        self.cost.stored_bytes += u64::from(spent.stored_bytes.unwrap_or(0));
+    }
+
+    /// Takes back an attempt that did not land. It was a request all the same.
+    pub fn retract(&mut self, writer: &Arc<Writer>, spent: Spent) {
+        let reduce = |total: &mut u64, by: u32| *total = total.saturating_sub(by.into());
+        reduce(&mut self.count, spent.occurrences);
+        reduce(self.writes_of(writer), 1);
+        reduce(&mut self.cost.stored_writes, spent.stored_bytes.is_some().into());
+        reduce(&mut self.cost.stored_bytes, spent.stored_bytes.unwrap_or(0));
+    }
+
+    pub fn touch(&mut self, at: Time) {
+        if self.writers.is_empty() {
+            self.first = at;
+        }
+        self.last = self.last.max(at);
+    }
+
+    fn knows(&self, writer: &Writer) -> bool {
+        self.writers().any(|known| known.same_process(writer))
+    }
+
+    pub fn writers(&self) -> impl Iterator<Item = &Writer> {
+        self.writers.iter().map(|(writer, _)| &**writer)
+    }
+
+    pub fn writes_of(&mut self, writer: &Arc<Writer>) -> &mut u64 {
+        let known = self.writers.iter().position(|(known, _)| Arc::ptr_eq(known, writer) || known.same_process(writer));
+        let position = known.unwrap_or_else(|| {
+            // When the list is full, a restarted pod takes over from its predecessor, and anyone else from the quietest.
+            let predecessor = self.writers.iter().position(|(known, _)| known.same_program(writer));
+            let inherited = match predecessor {
+                _ if self.writers.len() < MAX_WRITERS => 0,
+                Some(position) => self.writers.remove(position).1,
+                None => {
+                    let quietest = (0..MAX_WRITERS).min_by_key(|position| self.writers[*position].1);
+                    self.writers.remove(quietest.unwrap_or(0));
+                    0
+                }
+            };
+            self.writers.push((writer.clone(), inherited));
+            self.writers.len() - 1
+        });
+        let (known, writes) = &mut self.writers[position];
+        if writer.manager_source.is_some_and(|source| known.manager_source.is_none_or(|worse| source < worse)) {
+            *known = writer.clone();
+        }
+        writes
+    }
+
+    pub fn note_object(&mut self, key: ObjectKey) {
+        if self.objects.len() < MAX_OBJECTS_BEFORE_OPENING {
+            *self.objects.entry(key).or_default() += 1;
+        }
+    }
+
+    pub(super) fn take_objects(&mut self) -> HashMap<ObjectKey, u64> {
+        std::mem::take(&mut self.objects)
+    }
+
+    pub(super) fn absorb(&mut self, other: Self) {
+        if other.writers.is_empty() {
+            return;
+        }
+        self.first = if self.writers.is_empty() { other.first } else { self.first.min(other.first) };
+        self.last = self.last.max(other.last);
+        self.count += other.count;
+        self.follows += other.follows;
+        self.cost.requests += other.cost.requests;
+        self.cost.stored_writes += other.cost.stored_writes;
+        self.cost.stored_bytes += other.cost.stored_bytes;
+        self.cost.pods_replaced += other.cost.pods_replaced;
+        for (writer, writes) in &other.writers {
+            *self.writes_of(writer) += writes;
+        }
+    }
+
+    pub(super) fn fill(&self, finding: &mut Finding) {
+        (finding.count, finding.first_seen, finding.last_seen, finding.cost) =
+            (self.count, self.first, self.last, self.cost);
+        finding.writers = self
+            .writers
+            .iter()
+            .map(|(writer, writes)| FindingWriter {
+                writer: Writer { groups: Vec::new(), ..Writer::clone(writer) },
+                writes: *writes,
+            })
+            .collect();
+    }
+
+    /// The reverse of `fill`. It takes the writers out of `finding`.
+    pub(super) fn take_from(finding: &mut Finding) -> Self {
+        let writers = finding.writers.drain(..).take(MAX_WRITERS).map(|entry| (Arc::new(entry.writer), entry.writes));
+        Self {
+            count: finding.count,
+            first: finding.first_seen,
+            last: finding.last_seen,
+            cost: finding.cost,
+            writers: writers.collect(),
+            ..Self::default()
+        }
+    }
+
+    /// An estimate. Writers are shared, but nothing else accounts for one that only this tally still holds.
+    pub fn heap_bytes(&self) -> usize {
+        self.writers().map(Writer::heap_bytes).sum::<usize>() + self.objects.capacity() * 18
+    }
+}

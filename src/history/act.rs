@@ -1,0 +1,183 @@
+//! What a write does, given what is remembered of its object. This is all that a detector sees of the history.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{
+    children::Census,
+    fields::{Fields, Move, Step},
+    life::Origin,
+};
+use crate::{
+    change::{Change, ChangeKind, Diff, Omitted, Section},
+    time::Time,
+    write::{Event, ObjectRef, Writer, Writers},
+};
+
+/// The history follows this many fields of one write.
+const MAX_FOLLOWED: usize = 24;
+
+pub enum Act<'a> {
+    Update(Update<'a>),
+    /// An update in a log that has no bodies.
+    BodilessUpdate,
+    /// A write that the API server refused because it came from a stale copy.
+    Conflict,
+    Creation(Creation),
+    /// A CREATE of a name that is taken.
+    CreationOfExisting,
+    /// A DELETE or an eviction.
+    Removal(Removal),
+    Event(Recurrence<'a>),
+    /// The first sight of an object in a log, or one more DELETE of an object that is already going.
+    Other,
+}
+
+pub struct Update<'a> {
+    pub diff: Diff<'a>,
+    pub moves: Moves,
+    pub timing: Timing,
+    pub author: Author,
+    pub trigger: Trigger,
+    /// When another user last changed the object, if that was moments ago.
+    pub follows: Option<Time>,
+    /// Whether etcd stores a new version for it.
+    pub is_stored: bool,
+}
+
+/// What each change of an update is, given the earlier changes of its field.
+#[derive(Default)]
+pub struct Moves {
+    /// By the change's position, for those that tell something: echoes count only where there is nothing else.
+    telling: SmallVec<[(usize, Move); 8]>,
+    /// The writers whose changes it takes back.
+    pub opponents: Writers,
+    /// Whether some change is not a return to an earlier value.
+    has_new_value: bool,
+    /// What the history gains if the update lands.
+    pub(super) steps: Vec<Step>,
+}
+
+pub struct Creation {
+    /// Who deleted this name just before.
+    pub deleter: Option<Arc<Writer>>,
+    pub timing: Timing,
+    pub siblings: Option<Siblings>,
+}
+
+/// The children of one kind that a new child's owner has already.
+pub struct Siblings {
+    pub owner: Box<ObjectRef>,
+    pub census: Census,
+    /// How many the owner asks for, where it says.
+    pub wanted: Option<u32>,
+}
+
+pub struct Removal {
+    pub origin: Origin,
+    /// False where the start of the deletion was missed. Whoever finishes it is not to blame.
+    pub is_first: bool,
+    pub author: Author,
+    /// Set if the object took the place of an earlier child of an owner that lives on.
+    pub replacement: Option<Replacement>,
+}
+
+pub struct Replacement {
+    pub owner: Box<ObjectRef>,
+    /// How many young children in a row it replaces.
+    pub generation: u8,
+    pub trigger: Trigger,
+    /// Another workload whose selector matches this pod.
+    pub overlap: Option<String>,
+}
+
+/// An Event whose count has risen.
+pub struct Recurrence<'a> {
+    pub event: Event<'a>,
+    pub about: ObjectRef,
+    pub times: u32,
+}
+
+/// When a write is charged to its budgets.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Timing {
+    /// Now: it has happened, or there is nothing to store.
+    #[default]
+    Certain,
+    /// If it lands. It is the first attempt on this version of the object, so its finding shows it at once.
+    FirstAttempt,
+    /// If it lands. At most one of the attempts on a version does, so this one waits to be shown too.
+    RivalAttempt,
+    /// With the write after it, as a DELETE is with the CREATE that makes it a recreation.
+    WithNextWrite,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Author {
+    /// The user that created the object, as far as is known.
+    #[default]
+    Creator,
+    Outsider,
+}
+
+/// What set a write off.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Trigger {
+    #[default]
+    Unknown,
+    /// It passes on a change of the object's owner, so by itself it is healthy.
+    Owner,
+}
+
+impl Act<'_> {
+    pub fn timing(&self) -> Timing {
+        match self {
+            Self::Update(Update { timing, .. }) | Self::Creation(Creation { timing, .. }) => *timing,
+            _ => Timing::Certain,
+        }
+    }
+}
+
+impl<'a> Update<'a> {
+    pub fn telling(&self) -> impl Iterator<Item = (&Change<'a>, Move)> {
+        self.moves.telling.iter().map(|(position, kind)| (&self.diff.changes[*position], *kind))
+    }
+
+    /// Whether it changes only times and orders, and takes back nobody's change.
+    pub fn is_cosmetic(&self) -> bool {
+        self.telling().all(|(change, kind)| change.is_cosmetic() && !kind.is_fighting())
+    }
+
+    /// Whether it may change something that no loop explains. An ignored change, a lock's renewal for one, may.
+    pub fn brings_news(&self) -> bool {
+        self.moves.has_new_value || self.diff.truncated || self.diff.omitted == Omitted::Ignored
+    }
+}
+
+impl Moves {
+    pub(super) fn of(changes: &[Change<'_>], fields: &Fields, writer: &Writer) -> Self {
+        let mut moves = Self { steps: Vec::with_capacity(changes.len().min(MAX_FOLLOWED)), ..Self::default() };
+        let only_echoes = changes.iter().all(Change::is_echo);
+        for (position, change) in changes.iter().enumerate() {
+            let (mut kind, is_telling) = (Move::New, only_echoes || !change.is_echo());
+            if position < MAX_FOLLOWED {
+                let (step, opponents) = fields.judge(change, writer);
+                moves.steps.push(step);
+                // The items themselves show every other move.
+                let is_shown_by_items = change.kind == ChangeKind::Members && step.kind != Move::Retry;
+                kind = if is_shown_by_items { Move::HandOff } else { step.kind };
+                if moves.opponents.is_empty() && kind.is_fighting() && is_telling {
+                    moves.opponents = opponents;
+                }
+            }
+            let has_substance =
+                matches!(change.kind, ChangeKind::Value | ChangeKind::Item) && change.section != Section::LastApplied;
+            moves.has_new_value |= has_substance && matches!(kind, Move::New | Move::Retry | Move::HandOff);
+            if is_telling {
+                moves.telling.push((position, kind));
+            }
+        }
+        moves
+    }
+}

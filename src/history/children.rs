@@ -1,0 +1,86 @@
+//! What happens to one owner's children of one kind.
+
+use std::collections::VecDeque;
+
+use crate::{
+    json::Value,
+    time::{Span, Time},
+};
+
+const YOUNG: Span = Span::minutes(35);
+/// An owner may wait this long for a child to terminate before it makes the next.
+const REPLACED_WITHIN: Span = Span::minutes(5);
+const MAX_VACANCIES: usize = 128;
+
+#[derive(Debug)]
+pub struct Children {
+    pub census: Census,
+    /// When each child that is not yet replaced was removed, and its generation.
+    vacancies: VecDeque<(Time, u8)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Census {
+    /// Children seen created and not seen removed.
+    pub live: u32,
+    pub since: Time,
+    pub has_shrunk: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Child {
+    pub born: Time,
+    generation: u8,
+}
+
+impl Child {
+    /// How many children in a row this one replaces. One that has grown old ends the row.
+    pub fn generation(self, now: Time) -> u8 {
+        if now - self.born <= YOUNG { self.generation } else { 0 }
+    }
+}
+
+impl Children {
+    pub fn new(now: Time) -> Self {
+        Self { census: Census { live: 0, since: now, has_shrunk: false }, vacancies: VecDeque::new() }
+    }
+
+    pub fn add(&mut self, now: Time) -> Child {
+        self.census.live = self.census.live.saturating_add(1);
+        self.vacancies.retain(|(at, _)| now - *at <= REPLACED_WITHIN);
+        Child {
+            born: now,
+            generation: self.vacancies.pop_front().map_or(0, |(_, generation)| generation.saturating_add(1)),
+        }
+    }
+
+    pub fn remove(&mut self, child: Option<Child>, now: Time) {
+        self.census.live = self.census.live.saturating_sub(1);
+        self.census.has_shrunk = true;
+        if self.vacancies.len() == MAX_VACANCIES {
+            self.vacancies.pop_front();
+        }
+        self.vacancies.push_back((now, child.map_or(0, |child| child.generation(now))));
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + self.vacancies.capacity() * 16
+    }
+}
+
+/// How many pods an owner asks for, where it says.
+pub fn wanted_pods(owner: Value<'_>) -> Option<u32> {
+    owner
+        .at(&["spec", "replicas"])
+        .or_else(|| owner.at(&["status", "desiredNumberScheduled"]))?
+        .as_i64()?
+        .try_into()
+        .ok()
+}
+
+/// Quota is checked after admission, so such an owner's creations were allowed but not stored.
+pub fn fails_to_create(owner: Value<'_>) -> bool {
+    owner
+        .get("status")
+        .is_some_and(|status| status.items("conditions").any(|condition| condition.string("type") == "ReplicaFailure"))
+}

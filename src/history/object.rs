@@ -1,0 +1,134 @@
+//! What is remembered of one object.
+
+use std::sync::Arc;
+
+use super::{
+    act::Author,
+    attempts::{Attempt, Attempts, Fate, Witness},
+    catalog::Catalog,
+    children::{self, Child, Children},
+    events::EventCounts,
+    fields::Fields,
+    life::Life,
+};
+use crate::{
+    json::Document,
+    key::{ObjectKey, ResourceKey, UidKey, UserKey},
+    store::Kept,
+    time::Time,
+    write::{Body, ObjectRef, Writer},
+};
+
+const MAX_KINDS_OF_CHILDREN: usize = 16;
+/// Larger labels are not remembered.
+const MAX_LABEL_BYTES: usize = 4096;
+
+/// An attempt whose fate has become known.
+pub struct Settled<C> {
+    pub writer: Arc<Writer>,
+    pub charges: C,
+    pub fate: Fate,
+}
+
+#[derive(Default)]
+pub struct ObjectHistory<A, C> {
+    pub uid: Option<UidKey>,
+    /// The newest resourceVersion, and when it was first seen.
+    pub version: (u64, Time),
+    pub life: Life,
+    /// The object itself has been seen, and not only references to it.
+    pub is_known: bool,
+    pub fields: Fields,
+    pub attempts: Attempts<C>,
+    /// When something outside status last changed, and who changed it.
+    pub changed: (Time, UserKey),
+    /// When something outside status and metadata last changed.
+    pub content_changed: Time,
+    pub creator: Option<UserKey>,
+    pub owner: Option<Box<ObjectRef>>,
+    /// Its place among its owner's children, if its creation was seen.
+    pub child: Option<Child>,
+    pub wanted_pods: Option<u32>,
+    children: Vec<(ResourceKey, Children)>,
+    /// A Scale has no labels.
+    pub labels: Option<Arc<Document>>,
+    pub event_counts: EventCounts,
+    pub attachment: A,
+}
+
+impl<A: Default, C: Default> ObjectHistory<A, C> {
+    /// Another object has the name now. `inherit` says what it keeps of the attachment.
+    pub fn start_anew(&mut self, uid: Option<UidKey>, inherit: fn(&mut A)) {
+        let Self { mut life, mut attachment, .. } = std::mem::take(self);
+        life.on_replaced();
+        inherit(&mut attachment);
+        *self = Self { uid, life, attachment, ..Self::default() };
+    }
+
+    pub fn owner_key(&self) -> Option<ObjectKey> {
+        self.owner.as_deref().map(ObjectRef::key)
+    }
+
+    pub fn author(&self, user: UserKey) -> Author {
+        if self.creator.is_some_and(|creator| creator != user) { Author::Outsider } else { Author::Creator }
+    }
+
+    pub fn children(&mut self, resource: ResourceKey, now: Time) -> &mut Children {
+        let position = self.children.iter().position(|(known, _)| *known == resource).unwrap_or_else(|| {
+            self.children.truncate(MAX_KINDS_OF_CHILDREN - 1);
+            self.children.reserve_exact(1);
+            self.children.push((resource, Children::new(now)));
+            self.children.len() - 1
+        });
+        &mut self.children[position].1
+    }
+
+    /// Remembers what a Scale or an eviction will not carry: the owner and the wanted count.
+    pub fn learn(&mut self, body: &Body<'_>, namespace: &str, catalog: &Catalog) {
+        self.is_known = true;
+        let owner = body.metadata.owner();
+        if owner.map(|owner| owner.string("name")).as_deref() != self.owner.as_ref().map(|owner| owner.name.as_str()) {
+            self.owner = owner.map(|owner| Box::new(catalog.referenced(owner, namespace)));
+        }
+        self.wanted_pods = children::wanted_pods(body.value);
+        if !self.children.is_empty() && children::fails_to_create(body.value) {
+            self.children.clear();
+        }
+    }
+
+    pub fn learn_labels(&mut self, body: &Body<'_>) {
+        let labels = body.metadata.labels.filter(|labels| labels.raw().len() <= MAX_LABEL_BYTES);
+        if labels.map(|labels| labels.raw()) != self.labels.as_ref().map(|labels| labels.root().raw()) {
+            self.labels = labels.and_then(|labels| Document::parse(labels.raw().to_owned()).ok()).map(Arc::new);
+        }
+    }
+
+    pub fn settle(&mut self, witness: &Witness<'_>, mut on_settled: impl FnMut(&mut A, Settled<C>)) {
+        let mut attempts = std::mem::take(&mut self.attempts);
+        attempts.settle(witness, |attempt, fate| self.conclude(attempt, fate, &mut on_settled));
+        self.attempts = attempts;
+    }
+
+    pub fn conclude(&mut self, attempt: Attempt<C>, fate: Fate, mut on_settled: impl FnMut(&mut A, Settled<C>)) {
+        let Attempt { writer, steps, charges, .. } = attempt;
+        if fate == Fate::Landed {
+            steps.into_iter().for_each(|step| self.fields.land(step, &writer));
+        }
+        on_settled(&mut self.attachment, Settled { writer, charges, fate });
+    }
+}
+
+impl<A: Kept, C: Default + Send + 'static> Kept for ObjectHistory<A, C> {
+    fn heap_bytes(&self) -> usize {
+        self.fields.heap_bytes()
+            + self.attachment.heap_bytes()
+            + self.attempts.heap_bytes()
+            + self.owner.as_ref().map_or(0, |owner| size_of::<ObjectRef>() + owner.name.len() + 48)
+            + self.children.iter().map(|(_, children)| children.heap_bytes()).sum::<usize>()
+            + self.labels.as_ref().map_or(0, |labels| labels.heap_bytes())
+    }
+
+    fn is_suspect(&self) -> bool {
+        self.attachment.is_suspect()
+    }
+}

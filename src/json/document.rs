@@ -1,0 +1,55 @@
+//! JSON that owns its text.
+
+use serde::de::DeserializeOwned;
+
+use super::{
+    index::{Fault, Index},
+    value::Value,
+};
+
+/// Like `serde_json::from_str`, but to 512 instead of its 128 levels.
+pub fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(text).ok().or_else(|| {
+        let index = Index::of(text).ok().filter(|index| !index.too_deep())?;
+        serde_json::from_value(index.root(text).to_json()).ok()
+    })
+}
+
+/// JSON text together with its index.
+#[derive(Debug)]
+pub struct Document {
+    text: String,
+    index: Index,
+}
+
+impl Document {
+    pub fn parse(text: String) -> Result<Self, Fault> {
+        Ok(Self { index: Index::of(&text)?, text })
+    }
+
+    /// The value that `bytes` start with, and how many bytes it takes.
+    pub fn parse_prefix(bytes: &[u8]) -> Result<(Self, usize), Fault> {
+        let (index, length) = Index::of_prefix(bytes)?;
+        let document = match std::str::from_utf8(&bytes[..length]) {
+            Ok(text) => Self { text: text.to_owned(), index },
+            Err(_) => Self::parse(String::from_utf8_lossy(&bytes[..length]).into_owned())?,
+        };
+        Ok((document, length))
+    }
+
+    pub fn from_json(value: &serde_json::Value) -> Self {
+        Self::parse(value.to_string()).expect("serde_json writes valid JSON")
+    }
+
+    pub fn root(&self) -> Value<'_> {
+        self.index.root(&self.text)
+    }
+
+    pub fn too_deep(&self) -> bool {
+        self.index.too_deep()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.text.capacity() + self.index.heap_bytes()
+    }
+}

@@ -1,0 +1,94 @@
+//! Totals over all writes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{key::UserKey, throttle::Decision, time::Time, write::Writer};
+
+const TRACKED_WRITERS: usize = 64;
+const SHOWN_WRITERS: usize = 10;
+const MAX_RULES: usize = 256;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Overview {
+    pub writes: u64,
+    /// No-ops, and the writes of open findings.
+    pub wasted: u64,
+    pub first_write: Option<Time>,
+    pub last_write: Option<Time>,
+    pub writes_by_resource: BTreeMap<String, u64>,
+    pub top_writers: Vec<WriterTotal>,
+    pub rules: BTreeMap<String, RuleTotal>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WriterTotal {
+    pub user: String,
+    pub writes: u64,
+    pub wasted: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RuleTotal {
+    /// Includes the other two.
+    pub flagged: u64,
+    pub would_reject: u64,
+    pub rejected: u64,
+}
+
+#[derive(Default)]
+pub struct Totals {
+    totals: Overview,
+    /// Each of the top writers, and its rank's count.
+    ranks: Vec<(UserKey, u64)>,
+}
+
+impl Totals {
+    pub fn count(&mut self, writer: &Writer, is_wasted: bool, now: Time) {
+        let wasted = u64::from(is_wasted);
+        self.totals.writes += 1;
+        self.totals.wasted += wasted;
+        self.totals.first_write.get_or_insert(now);
+        self.totals.last_write = Some(now);
+
+        // The space-saving algorithm: a newcomer takes over the lowest rank, so a busy writer always works its way up.
+        let name = writer.user_or_manager();
+        let (user, totals) = (UserKey::of(name), &mut self.totals.top_writers);
+        let position = self.ranks.iter().position(|(known, _)| *known == user).unwrap_or_else(|| {
+            if self.ranks.len() < TRACKED_WRITERS {
+                self.ranks.push((user, 0));
+                totals.push(WriterTotal::default());
+            }
+            let lowest = (0..self.ranks.len()).min_by_key(|position| self.ranks[*position].1).unwrap_or(0);
+            self.ranks[lowest].0 = user;
+            totals[lowest] = WriterTotal { user: name.to_owned(), writes: 0, wasted: 0 };
+            lowest
+        });
+        self.ranks[position].1 += 1;
+        totals[position].writes += 1;
+        totals[position].wasted += wasted;
+    }
+
+    pub fn count_rule(&mut self, rule: &str, decision: Decision) {
+        let rules = &mut self.totals.rules;
+        if !rules.contains_key(rule) && rules.len() < MAX_RULES {
+            rules.insert(rule.to_owned(), RuleTotal::default());
+        }
+        if let Some(total) = rules.get_mut(rule) {
+            total.flagged += 1;
+            total.would_reject += u64::from(decision == Decision::WouldReject);
+            total.rejected += u64::from(decision == Decision::Rejected);
+        }
+    }
+
+    pub fn overview(&self, writes_by_resource: BTreeMap<String, u64>) -> Overview {
+        let mut overview = Overview { writes_by_resource, ..self.totals.clone() };
+        overview.top_writers.sort_by_key(|total| std::cmp::Reverse(total.writes));
+        overview.top_writers.truncate(SHOWN_WRITERS);
+        overview
+    }
+}

@@ -1,0 +1,113 @@
+//! What the hint and the search for causes need to know of a loop's writes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::history::{Author, Trigger};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredClues", into = "StoredClues")]
+pub struct Clues {
+    pub part: Part,
+    pub form: Form,
+    pub author: Author,
+    pub trigger: Trigger,
+    /// Another workload whose selector matches these pods.
+    pub overlap: Option<String>,
+}
+
+/// The part of the object that is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Part {
+    #[default]
+    Main,
+    Status,
+    /// The replica count, through `/scale`.
+    Scale,
+}
+
+/// For a pattern that has more than one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Form {
+    #[default]
+    Usual,
+    /// A CREATE of a name that is taken.
+    CreationOfExisting,
+    Eviction,
+    /// The log has no bodies.
+    Bodiless,
+    /// One more child, where `live` exist.
+    Surplus {
+        live: u32,
+        wanted: Option<u32>,
+    },
+}
+
+/// The clues as a ChurnFinding's memo holds them.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredClues {
+    status: bool,
+    scale: bool,
+    creates: bool,
+    evicts: bool,
+    outsider: bool,
+    driven: bool,
+    blind: bool,
+    overlap: Option<String>,
+    #[serde(rename = "brood")]
+    surplus: Option<(u32, Option<u32>)>,
+}
+
+impl Clues {
+    pub fn is_status(&self) -> bool {
+        self.part == Part::Status
+    }
+
+    /// The latest clues hold, but for those that one write of a loop is enough to show.
+    pub fn merge(&mut self, latest: &Self) {
+        *self = Self {
+            part: if (self.part, latest.part) == (Part::Scale, Part::Main) { Part::Scale } else { latest.part },
+            author: if self.author == Author::Outsider { self.author } else { latest.author },
+            overlap: latest.overlap.clone().or(self.overlap.take()),
+            ..*latest
+        };
+    }
+}
+
+impl From<Clues> for StoredClues {
+    fn from(Clues { part, form, author, trigger, overlap }: Clues) -> Self {
+        Self {
+            status: part == Part::Status,
+            scale: part == Part::Scale,
+            creates: form == Form::CreationOfExisting,
+            evicts: form == Form::Eviction,
+            outsider: author == Author::Outsider,
+            driven: trigger == Trigger::Owner,
+            blind: form == Form::Bodiless,
+            overlap,
+            surplus: if let Form::Surplus { live, wanted } = form { Some((live, wanted)) } else { None },
+        }
+    }
+}
+
+impl From<StoredClues> for Clues {
+    fn from(stored: StoredClues) -> Self {
+        Self {
+            part: match stored {
+                StoredClues { status: true, .. } => Part::Status,
+                StoredClues { scale: true, .. } => Part::Scale,
+                _ => Part::Main,
+            },
+            form: match stored {
+                StoredClues { creates: true, .. } => Form::CreationOfExisting,
+                StoredClues { evicts: true, .. } => Form::Eviction,
+                StoredClues { blind: true, .. } => Form::Bodiless,
+                StoredClues { surplus: Some((live, wanted)), .. } => Form::Surplus { live, wanted },
+                _ => Form::Usual,
+            },
+            author: if stored.outsider { Author::Outsider } else { Author::Creator },
+            trigger: if stored.driven { Trigger::Owner } else { Trigger::Unknown },
+            overlap: stored.overlap,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! All that the other stages know of a pattern. No field has a default, so a new pattern must answer each.
+
+use serde_json::Value as Json;
+
+use super::{
+    clues::{Clues, Part},
+    occurrence::Occurrence,
+};
+use crate::{
+    history::Act,
+    write::{Observed, Writer},
+};
+
+pub struct Definition {
+    pub detect: for<'a> fn(&Observed<'_>, &'a Act<'a>) -> Option<Occurrence<'a>>,
+    pub counted: Counted,
+    /// After this many occurrences the object is a suspect, which the history keeps through a flood of other objects.
+    pub suspect_after: fn(&Clues) -> u32,
+    pub level: Level,
+    pub refusal: Refusal,
+    /// What the writers keep doing: it follows "the-operator keeps".
+    pub sentence: fn(&Facts<'_>) -> String,
+    /// What to change, as specifically as the evidence allows.
+    pub hint: fn(&Facts<'_>, &Clues) -> String,
+}
+
+/// What tells two loops of one pattern on one object apart.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Counted {
+    /// Nothing, and the count goes on when the object is replaced by another of its name.
+    Name,
+    User,
+    /// All writers count together.
+    Field,
+    FieldAndUser,
+    /// By an Event's type and reason.
+    Reason,
+}
+
+/// From what drives other loops to what only reports them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Content,
+    Children,
+    /// A loop of `Content` whose fields are in status.
+    Status,
+    Noop,
+    Conflict,
+    Event,
+}
+
+/// What `reject` can refuse.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    /// Nothing: that would not stop the loop.
+    Never,
+    /// Writes that only repeat the loop.
+    Repeats,
+    /// The same, but a reconciler that stops at such a refusal may never reach its real changes.
+    RiskyRepeats,
+    /// Any write of the pattern, whatever it changes.
+    AnyWrite,
+}
+
+/// What a finding knows, for wording it.
+#[derive(Default)]
+pub struct Facts<'a> {
+    /// Each writer with its short name.
+    pub writers: Vec<(&'a Writer, String)>,
+    /// The names as a list: `a, b and c`.
+    pub who: String,
+    /// The object, and how many others there are.
+    pub object: String,
+    pub field: Option<&'a str>,
+    /// The field's latest values.
+    pub values: &'a [Json],
+    /// An Event's.
+    pub reason: Option<&'a str>,
+    pub count: u64,
+    pub stored_writes: u64,
+}
+
+impl Refusal {
+    pub fn is_risky(self) -> bool {
+        matches!(self, Self::RiskyRepeats | Self::AnyWrite)
+    }
+}
+
+impl Facts<'_> {
+    /// `spec.replicas of Deployment shop/api`.
+    pub(super) fn place(&self) -> String {
+        format!("{} of {}", self.field.unwrap_or("its content"), self.object)
+    }
+
+    pub(super) fn field(&self) -> &str {
+        self.field.unwrap_or("the field")
+    }
+
+    /// A sentence to add, or nothing.
+    pub(super) fn in_template(&self) -> &'static str {
+        if self.field().starts_with("spec.template") {
+            " It is in the pod template, so each write replaces the pods."
+        } else {
+            ""
+        }
+    }
+}
+
+/// For what healthy work does seldom, except in status.
+pub(super) fn a_few(clues: &Clues) -> u32 {
+    if clues.part == Part::Status { many(clues) } else { 3 }
+}
+
+/// For what healthy work does all the time.
+pub(super) fn many(_: &Clues) -> u32 {
+    32
+}

@@ -1,0 +1,95 @@
+//! `fight`: a write that takes back another writer's change of a field, or answers such an undoing.
+//!
+//! Both sides count against one budget.
+
+use super::{
+    clues::{Clues, Part},
+    definition::{Counted, Definition, Facts, Level, Refusal},
+    occurrence::Occurrence,
+};
+use crate::{
+    history::{Act, Trigger},
+    text::listed,
+    write::{Observed, Writer},
+};
+
+pub const DEFINITION: Definition = Definition {
+    detect,
+    counted: Counted::Field,
+    suspect_after: |_| 1,
+    level: Level::Content,
+    refusal: Refusal::Repeats,
+    sentence: |facts| format!("undoing each other's changes to {}", facts.place()),
+    hint,
+};
+
+fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
+    let Act::Update(update) = act else { return None };
+    let mut occurrence = Occurrence::of_changes(observed, update, |_, kind| kind.is_fighting())?;
+    // No change of the owner explains two writers at odds.
+    occurrence.clues.trigger = Trigger::Unknown;
+    Some(occurrence)
+}
+
+fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
+    let (who, field, writers) = (&facts.who, facts.field(), &facts.writers);
+    let appliers: Vec<_> = writers.iter().filter(|(writer, _)| !writer.is_autoscaler()).map(|(_, name)| name).collect();
+    let all_share = |same: fn(&Writer, &Writer) -> bool| {
+        writers.len() > 1 && writers.windows(2).all(|pair| same(pair[0].0, pair[1].0))
+    };
+    if (1..writers.len()).contains(&appliers.len()) {
+        format!("An autoscaler manages this field. Remove {field} from what {} applies.", listed(&appliers, "and"))
+    } else if all_share(Writer::same_program) {
+        format!(
+            "Two installs or versions of one program are running ({who}). Stop the old one, or turn on its leader election."
+        )
+    } else if all_share(|a, b| a.manager.is_some() && a.manager == b.manager && a.name() == b.name()) {
+        format!(
+            "Two installs of {} are running ({who}). Remove one, or limit each to its own namespaces.",
+            writers[0].0.name()
+        )
+    } else if clues.part == Part::Scale {
+        format!(
+            "One of {who} scales this object, and another keeps resetting it. Remove {field} from the manifest that is applied."
+        )
+    } else if field.ends_with("caBundle") {
+        format!(
+            "{who} both set this CA bundle. Remove caBundle from the manifest that is applied, and let one injector own it."
+        )
+    } else if facts.values.iter().any(|value| value.is_null() || value.as_array().is_some_and(Vec::is_empty)) {
+        format!(
+            "One of {who} strips {field} and another puts it back. Have the one that strips it patch only its own fields, or use server-side apply."
+        )
+    } else {
+        format!(
+            "{who} want different values of {field}. Give the field one owner: remove it from what the others write."
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::pattern::{
+        Pattern,
+        script::{Script, wording},
+    };
+
+    #[test]
+    fn only_the_field_that_is_taken_back_is_fought_over() {
+        let turn = |user, size, pass| (user, json!({"size": size, "pass": pass}));
+        let turns = [turn("a", 0, 0), turn("b", 1, 1), turn("a", 0, 2), turn("b", 1, 3)];
+        assert_eq!(Script::updates(&turns), ["rewrite spec.size spec.pass", "fight spec.size", "fight spec.size"]);
+    }
+
+    #[test]
+    fn it_says_what_to_change() {
+        let said = wording(Pattern::Fight, &["a", "b"], &Clues { part: Part::Scale, ..Clues::default() });
+        assert!(
+            said.starts_with("undoing each other's changes to spec.size of Widget main. One of a and b scales"),
+            "{said}"
+        );
+    }
+}

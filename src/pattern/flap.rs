@@ -1,0 +1,67 @@
+//! `flap`: one writer returns a field to a value that it had before, with no other writer involved.
+
+use super::{
+    clues::Clues,
+    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    occurrence::Occurrence,
+};
+use crate::{
+    history::{Act, Move},
+    write::Observed,
+};
+
+pub const DEFINITION: Definition = Definition {
+    detect,
+    counted: Counted::FieldAndUser,
+    suspect_after: a_few,
+    level: Level::Content,
+    refusal: Refusal::Repeats,
+    sentence: |facts| format!("changing {} back and forth", facts.place()),
+    hint,
+};
+
+fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
+    let Act::Update(update) = act else { return None };
+    Occurrence::of_changes(observed, update, |change, kind| kind == Move::Flap && !change.is_cosmetic())
+}
+
+fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
+    let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
+    if clues.is_status() {
+        format!(
+            "{who} sets {field} to one value and back on each pass. Have it work out the final status and write it once."
+        )
+    } else {
+        format!(
+            "{who} has two ideas of {field}. Look for two manifests that name this one object (churnguard lint finds them), or two code paths that build it.{in_template}"
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::pattern::{
+        Pattern,
+        script::{Script, wording},
+    };
+
+    #[test]
+    fn a_return_to_an_earlier_value_is_one() {
+        assert_eq!(
+            Script::updates(&[0, 1, 0, 1].map(|size| ("a", json!(size)))),
+            ["rewrite spec", "flap spec", "flap spec"]
+        );
+    }
+
+    #[test]
+    fn it_says_what_to_change() {
+        let said = wording(Pattern::Flap, &["a"], &Clues::default());
+        assert!(
+            said.starts_with("changing spec.size of Widget main back and forth. a has two ideas of spec.size."),
+            "{said}"
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! `recreate`: a name is created again soon after its deletion.
+//!
+//! The CREATE is what counts. The next DELETE is what can be refused, since that leaves the object in place.
+
+use super::{
+    clues::Clues,
+    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    occurrence::{Occurrence, Substance},
+};
+use crate::{
+    history::{Act, Creation, Origin, Removal, Timing},
+    write::Observed,
+};
+
+pub const DEFINITION: Definition = Definition {
+    detect,
+    counted: Counted::Name,
+    suspect_after: a_few,
+    level: Level::Content,
+    refusal: Refusal::RiskyRepeats,
+    sentence: |facts| format!("deleting and recreating {}", facts.object),
+    hint,
+};
+
+fn detect<'a>(_: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
+    match act {
+        Act::Creation(Creation { deleter: Some(deleter), timing, .. }) => Some(Occurrence {
+            opponents: std::slice::from_ref(deleter),
+            timing: *timing,
+            is_stored: true,
+            ..Occurrence::default()
+        }),
+        Act::Removal(Removal { origin: Origin::Recreated, is_first: true, .. }) => Some(Occurrence {
+            timing: Timing::WithNextWrite,
+            substance: Substance::Repeat,
+            is_stored: true,
+            ..Occurrence::default()
+        }),
+        _ => None,
+    }
+}
+
+fn hint(facts: &Facts<'_>, _: &Clues) -> String {
+    let who = &facts.who;
+    if facts.writers.len() > 1 {
+        format!(
+            "{who} disagree on whether this object should exist. Check the deleter's pruning selector and the object's owner references."
+        )
+    } else {
+        format!(
+            "Have {who} update the object in place. It probably sees a difference that never goes away, in a defaulted or immutable field."
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::pattern::{
+        Pattern,
+        script::{Script, wording},
+    };
+
+    #[test]
+    fn a_name_that_comes_straight_back_is_one_and_an_hour_later_is_not() {
+        let mut script = Script::new();
+        let mut round = |pause| {
+            script.now = script.now + crate::time::Span::minutes(pause);
+            [script.put("a", "widgets/main", json!({})), script.delete("b", "widgets/main")]
+        };
+        assert_eq!([round(0), round(0), round(60)], [["-", "-"], ["recreate", "recreate"], ["-", "-"]]);
+    }
+
+    #[test]
+    fn it_says_what_to_change() {
+        let said = wording(Pattern::Recreate, &["a", "b"], &Clues::default());
+        assert!(said.starts_with("deleting and recreating Widget main. a and b disagree"), "{said}");
+    }
+}

@@ -1,0 +1,61 @@
+//! `reorder`: an update that changes only the order of a list, and perhaps some times.
+//!
+//! The list is usually built from a map, whose order is random.
+
+use super::{
+    clues::Clues,
+    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    occurrence::Occurrence,
+};
+use crate::{change::ChangeKind, history::Act, write::Observed};
+
+pub const DEFINITION: Definition = Definition {
+    detect,
+    counted: Counted::User,
+    suspect_after: a_few,
+    level: Level::Content,
+    refusal: Refusal::Repeats,
+    sentence: |facts| format!("changing only the order of {}", facts.place()),
+    hint,
+};
+
+fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
+    let Act::Update(update) = act else { return None };
+    if !update.is_cosmetic() {
+        return None;
+    }
+    Occurrence::of_changes(observed, update, |change, _| change.kind == ChangeKind::Order)
+}
+
+fn hint(facts: &Facts<'_>, _: &Clues) -> String {
+    let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
+    format!(
+        "Have {who} sort the list {field} before writing it. It is probably built from a map, whose order is random.{in_template}"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::pattern::{
+        Pattern,
+        script::{Script, wording},
+    };
+
+    #[test]
+    fn the_same_items_in_another_order_are_one_unless_two_writers_disagree_on_it() {
+        let turns = [("a", json!([1, 2])), ("a", json!([2, 1])), ("b", json!([1, 2]))];
+        assert_eq!(Script::updates(&turns), ["reorder spec", "fight spec"]);
+    }
+
+    #[test]
+    fn it_says_what_to_change() {
+        let said = wording(Pattern::Reorder, &["a"], &Clues::default());
+        assert!(
+            said.starts_with("changing only the order of spec.size of Widget main. Have a sort the list"),
+            "{said}"
+        );
+    }
+}

@@ -1,0 +1,198 @@
+//! Limits and budgets, and how a policy spells them.
+
+use std::{borrow::Cow, fmt, str::FromStr};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{self, value::MapAccessDeserializer},
+};
+
+use crate::{
+    time::{Span, SpanError},
+    words::parsed,
+};
+
+pub const MAX_LIMITS: usize = 4;
+
+/// Exceeded by write `max + 1` within any trailing `per`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Limit {
+    pub max: u32,
+    pub per: Span,
+    /// Writes this soon after the last counted one are not counted.
+    pub coalesce: Span,
+}
+
+/// Exceeded when any of its limits is. With none it is unlimited.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget(pub Vec<Limit>);
+
+/// A duration that is more than zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Period(pub Span);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LimitError {
+    #[error("`{0}` is not a limit; write a count and a duration, such as 12/1h, or `unlimited`")]
+    Malformed(String),
+    #[error("`{0}` is too short; write 1ms or more")]
+    TooShort(String),
+    #[error("{0} can never be exceeded; lower `max` or `coalesce`, or write `unlimited`")]
+    Unreachable(Limit),
+    #[error(transparent)]
+    Duration(#[from] SpanError),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LongForm {
+    max: u32,
+    per: Period,
+    coalesce: Option<Span>,
+}
+
+impl Limit {
+    fn checked(self) -> Result<Self, LimitError> {
+        if self.coalesce > Span::ZERO && self.coalesce * i64::from(self.max) >= self.per {
+            return Err(LimitError::Unreachable(self));
+        }
+        Ok(self)
+    }
+
+    /// As a policy would spell it.
+    pub fn to_yaml(self) -> String {
+        match self.coalesce {
+            Span::ZERO => self.to_string(),
+            coalesce => format!("{{max: {}, per: {}, coalesce: {coalesce}}}", self.max, self.per),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.max, self.per)?;
+        if self.coalesce > Span::ZERO {
+            write!(f, " (coalesce {})", self.coalesce)?;
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Limit {
+    type Err = LimitError;
+
+    fn from_str(text: &str) -> Result<Self, LimitError> {
+        let mistake = || LimitError::Malformed(text.into());
+        let (max, per) = text.split_once('/').ok_or_else(mistake)?;
+        let per = per.trim();
+        let per = if matches!(per, "s" | "m" | "h" | "d") { format!("1{per}") } else { per.to_owned() };
+        Ok(Self {
+            max: max.trim().parse().map_err(|_| mistake())?,
+            per: per.parse::<Period>()?.0,
+            coalesce: Span::ZERO,
+        })
+    }
+}
+
+impl FromStr for Period {
+    type Err = LimitError;
+
+    fn from_str(text: &str) -> Result<Self, LimitError> {
+        match text.parse()? {
+            Span(..1000) => Err(LimitError::TooShort(text.into())),
+            span => Ok(Self(span)),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "a duration such as 5m")
+    }
+}
+
+impl Serialize for Limit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::json!({"max": self.max, "per": self.per.to_string(), "coalesce": self.coalesce.to_string()})
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Limit {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Budget::deserialize(deserializer)?.0[..] {
+            [limit] => Ok(limit),
+            _ => Err(de::Error::custom("each item of a list of limits is one limit, such as 12/1h")),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Budget {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(BudgetVisitor)
+    }
+}
+
+struct BudgetVisitor;
+
+impl<'de> de::Visitor<'de> for BudgetVisitor {
+    type Value = Budget;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a limit such as 12/1h, a list of limits, or `unlimited`")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Budget, E> {
+        if text.trim().eq_ignore_ascii_case("unlimited") {
+            return Ok(Budget(Vec::new()));
+        }
+        Ok(Budget(vec![text.parse().map_err(E::custom)?]))
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Budget, A::Error> {
+        let LongForm { max, per, coalesce } = LongForm::deserialize(MapAccessDeserializer::new(map))?;
+        let limit = Limit { max, per: per.0, coalesce: coalesce.unwrap_or_default() };
+        Ok(Budget(vec![limit.checked().map_err(de::Error::custom)?]))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Budget, A::Error> {
+        let limits: Vec<Limit> = std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>()?;
+        if !(1..=MAX_LIMITS).contains(&limits.len()) {
+            return Err(de::Error::custom(format!(
+                "a budget lists 1 to {MAX_LIMITS} limits; for none, write `unlimited`"
+            )));
+        }
+        Ok(Budget(limits))
+    }
+}
+
+impl JsonSchema for Period {
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "pattern": "^([0-9.]+(ms|s|m|h|d))+$"})
+    }
+}
+
+impl JsonSchema for Budget {
+    fn schema_name() -> Cow<'static, str> {
+        "Budget".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let duration = generator.subschema_for::<Period>();
+        let limit = json_schema!({"anyOf": [
+            {"type": "string", "pattern": "^[0-9]+ */ *([0-9.]*(ms|s|m|h|d))+$"},
+            {
+                "type": "object",
+                "required": ["max", "per"],
+                "additionalProperties": false,
+                "properties": {"max": {"type": "integer", "minimum": 0}, "per": duration, "coalesce": duration},
+            },
+        ]});
+        json_schema!({"anyOf": [{"const": "unlimited"}, limit, {"type": "array", "items": limit, "minItems": 1, "maxItems": MAX_LIMITS}]})
+    }
+}

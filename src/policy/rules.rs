@@ -1,0 +1,136 @@
+//! A policy in force: the user's rules, with the built-in ones and the defaults beneath them.
+
+use std::sync::LazyLock;
+
+use super::{
+    document::{Document, Per, ProtectedWriters, Rule},
+    limit::Limit,
+    words::Mode,
+};
+use crate::{
+    key::{PolicyKey, VisibilityKey},
+    pattern::Pattern,
+    text::hash_of,
+    time::Span,
+    yaml::Mistake,
+};
+
+pub const DEFAULT_YAML: &str = include_str!("default.yaml");
+pub const PAUSE_ANNOTATION: &str = "churnguard.io/pause";
+
+static DEFAULTS: LazyLock<Document> =
+    LazyLock::new(|| serde_saphyr::from_str(DEFAULT_YAML).expect("the default policy is valid"));
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    mode: Mode,
+    /// The off switch.
+    pub paused: bool,
+    pub key: PolicyKey,
+    pub visibility: VisibilityKey,
+    pub breaker_users: usize,
+    pub breaker_per: Span,
+    /// Things that are legal but probably not meant.
+    pub advice: Vec<Mistake>,
+    pub(super) protected: ProtectedWriters,
+    /// In the order consulted: the user's, the built-in ones, the user's top level, the default top level.
+    pub(super) rules: Vec<Rule>,
+    pub(super) shortlists: Shortlists,
+}
+
+/// The positions of the rules that can answer what every write asks, so that the others are not read.
+#[derive(Clone, Debug)]
+pub(super) struct Shortlists {
+    /// By pattern, then per object and per writer.
+    pub budgets: Vec<[Vec<usize>; 2]>,
+    pub ignoring: Vec<usize>,
+    reads_labels: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::new(Document::default(), PolicyKey::default(), Vec::new())
+    }
+}
+
+impl Policy {
+    pub(super) fn new(mut document: Document, key: PolicyKey, advice: Vec<Mistake>) -> Self {
+        let (builtin_rules, default_top) = DEFAULTS.clone().into_rules();
+        let (mode, protected) =
+            (document.mode.unwrap_or_default(), document.protected_writers.take().unwrap_or_default());
+        let (breaker, default_breaker) = (document.breaker.unwrap_or_default(), DEFAULTS.breaker.unwrap_or_default());
+        let keeps_builtin_rules = document.builtin_rules.unwrap_or(true);
+        let (mut rules, top) = document.into_rules();
+        for (position, rule) in rules.iter_mut().enumerate().filter(|(_, rule)| rule.name.is_empty()) {
+            rule.name = format!("rule-{}", position + 1);
+        }
+        rules.extend(builtin_rules.into_iter().filter(|_| keeps_builtin_rules));
+        rules.extend([top, default_top]);
+        let hiding = rules.iter().filter(|rule| {
+            rule.show_values.is_some() || !rule.redact_fields.is_empty() || !rule.safe_fields.is_empty()
+        });
+        let hiding: Vec<_> = hiding
+            .map(|rule| format!("{:?}", (&rule.matches, rule.show_values, &rule.redact_fields, &rule.safe_fields)))
+            .collect();
+        Self {
+            mode,
+            paused: false,
+            key,
+            visibility: VisibilityKey(hash_of(hiding.iter().map(String::as_str))),
+            breaker_users: breaker.users.or(default_breaker.users).unwrap_or_default() as usize,
+            breaker_per: breaker.per.or(default_breaker.per).map_or(Span::ZERO, |per| per.0),
+            advice,
+            protected,
+            shortlists: Shortlists::of(&rules),
+            rules,
+        }
+    }
+
+    /// The mode as written, which the off switch and the breaker may override.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// Whether any rule looks at labels, which then have to be remembered for writes through `/scale`.
+    pub fn reads_labels(&self) -> bool {
+        self.shortlists.reads_labels
+    }
+
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(Document).to_value()
+    }
+
+    /// The limits that hold where no rule says otherwise.
+    pub fn top_level_budget(&self, pattern: Pattern) -> &[Limit] {
+        self.rules[self.rules.len() - 2..]
+            .iter()
+            .find_map(|rule| rule.budgets.get(&pattern))
+            .map_or(&[], |budget| &budget.0)
+    }
+}
+
+impl Shortlists {
+    fn of(rules: &[Rule]) -> Self {
+        let those = |has: &dyn Fn(&Rule) -> bool| (0..rules.len()).filter(|position| has(&rules[*position])).collect();
+        let setting =
+            |pattern| [Per::Object, Per::Writer].map(|per| those(&|rule| rule.budget(pattern, per).is_some()));
+        Self {
+            budgets: Pattern::ALL.iter().copied().map(setting).collect(),
+            ignoring: those(&|rule| !rule.ignore_fields.is_empty()),
+            reads_labels: rules.iter().any(|rule| rule.matches.reads(&|keys| keys.labels.is_some())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A stored finding loses its values when this hash changes, so an upgrade must not change it.
+    #[test]
+    fn the_visibility_hash_keeps_its_recipe() {
+        let text = "{apiVersion: churnguard.io/v1, kind: Policy, showValues: all, rules: [{redactFields: [spec.a, 'spec.*', 'b?*'], match: {names: [a*], labels: {k: v}, except: {users: [u]}}}]}";
+        assert_eq!(Policy::default().visibility.0, 0x664f_5e92_2978_800c);
+        assert_eq!(Policy::parse(text.as_bytes()).unwrap().visibility.0, 0x367b_36cd_5781_dc3c);
+    }
+}

@@ -1,0 +1,37 @@
+//! A write as the engine's stages see it.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use super::{
+    object::qualified,
+    request::{Outcome, Write},
+    writer::Writer,
+};
+use crate::{
+    key::{ObjectKey, UserKey},
+    time::Time,
+};
+
+pub struct Observed<'a> {
+    pub write: &'a Write<'a>,
+    pub writer: Arc<Writer>,
+    pub now: Time,
+    /// With its group: `deployments.apps`.
+    pub resource: CompactString,
+    pub object: ObjectKey,
+    pub user: UserKey,
+}
+
+impl<'a> Observed<'a> {
+    pub fn new(write: &'a Write<'a>, writer: Arc<Writer>, now: Time) -> Self {
+        let resource = qualified(&write.group, &write.resource);
+        Self { write, writer, now, resource, object: write.key(), user: UserKey::of(&write.user) }
+    }
+
+    /// Whether it may still fail, as a write in admission may.
+    pub fn is_attempt(&self) -> bool {
+        self.write.outcome == Outcome::Attempted
+    }
+}
