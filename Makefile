@@ -35,6 +35,7 @@ lint-scripts:
 	shellcheck $(SCRIPTS)
 
 # PARTS picks some of: throughput latency storm large memory size replay.
+# BASELINE names another build of churnguard, to measure its throughput and memory in the same run.
 bench: build
 	cargo run --release --locked --quiet --example bench -- $(PARTS)
 

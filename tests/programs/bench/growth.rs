@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use crate::{
-    churnguard,
+    baseline, churnguard,
     client::Connection,
     harness::{
         objects::{configmap, object, with, workload},
@@ -46,7 +46,14 @@ fn update(old: Value, new: Value) -> Value {
 }
 
 pub fn memory() {
-    let webhook = churnguard();
+    memory_of(churnguard());
+    if let Some(baseline) = baseline() {
+        println!("\nThe baseline:");
+        memory_of(baseline);
+    }
+}
+
+fn memory_of(webhook: Webhook) {
     println!("idle: {:.1} MiB", webhook.process.memory("VmRSS"));
     let fight = |name: &str| {
         let mut sim = Sim::default();

@@ -57,6 +57,13 @@ fn churnguard() -> Webhook {
     Webhook::start(&mut pinned(0, &serve_with(&CA.issue())))
 }
 
+/// Another build to measure in the same run, if `BASELINE` names one.
+fn baseline() -> Option<Webhook> {
+    let mut command = std::process::Command::new(std::env::var_os("BASELINE")?);
+    command.args(serve_with(&CA.issue()).get_args());
+    Some(Webhook::start(&mut pinned(0, &command)))
+}
+
 fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);

@@ -3,7 +3,7 @@
 use std::{path::Path, process::Command};
 
 use crate::{
-    churnguard,
+    baseline, churnguard,
     harness::{process::file, run, tools::system_tool},
     load, pinned, quantile, rivals,
 };
@@ -21,15 +21,17 @@ pub fn measure() {
     );
     let (reviews, ours, rivals) =
         (file("reviews", reviews.join("\n")), churnguard(), ["floor", "plain", "opa"].map(rivals::start));
+    let baseline = baseline();
     let targets: Vec<_> = [(&ours.address, "/validate")]
         .into_iter()
         .chain(rivals.iter().map(|rival| (&rival.address, rival.path)))
+        .chain(baseline.iter().map(|baseline| (&baseline.address, "/validate")))
         .collect();
     let rounds: Vec<Vec<f64>> = (0..ROUNDS)
         .map(|round| targets.iter().map(|(address, path)| rate(address, path, &reviews, round)).collect())
         .collect();
     assert_eq!(ours.metric("churnguard_unexamined"), 0.0);
-    for (column, name) in ["churnguard", "floor", "plain", "opa"].iter().enumerate() {
+    for (column, name) in ["churnguard", "floor", "plain", "opa", "baseline"].iter().take(targets.len()).enumerate() {
         let ratio = |share| quantile(rounds.iter().map(|round| round[0] / round[column]), share);
         println!(
             "{name:<11} {:>7.0} reviews/s   churnguard is ×{:.2}, from ×{:.2} to ×{:.2} in single rounds",
