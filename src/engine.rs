@@ -16,7 +16,7 @@ use crate::{
     pattern::{self, Detected, Pattern},
     policy::{Mode, Per, Policy, Scope, Subject},
     store::{Kept, Size},
-    throttle::{Decision, Exemptions, Identity, Losers, Throttle},
+    throttle::{Decision, Exemptions, Identity, Opinion, Ruling, Throttle, Turns},
     time::{Span, Time},
     write::{Observed, Operation, Write, Writer},
 };
@@ -44,7 +44,7 @@ pub struct Engine {
 /// What the throttle and the findings keep beside each account.
 #[derive(Default)]
 struct Notes {
-    losers: Losers,
+    turns: Turns,
     draft: Draft,
 }
 
@@ -142,7 +142,7 @@ impl Engine {
         observed: &Observed<'_>,
         past: &mut Past<Accounts<Notes>, Charges>,
         (act, detected): (&Act<'_>, Option<&Detected<'_>>),
-        Scope { policy, subject }: Scope<'_>,
+        Scope { policy, subject, .. }: Scope<'_>,
     ) -> (Option<Flag>, Charges) {
         let (occurrence, any_write) =
             (detected.map(|detected| &detected.occurrence), pattern::any_write(act, detected));
@@ -172,29 +172,32 @@ impl Engine {
         for (position, budgeted) in budgets.iter().enumerate() {
             let (account, notes) = accounts.get(position);
             if self.findings.resume(&mut notes.draft, budgeted, account) {
-                notes.losers = Losers::default();
+                notes.turns.on_finding_ended();
             }
             let usage = account.usage(budgeted);
             let is_excused = self.findings.excuse(&mut notes.draft, budgeted, usage, &lookups);
-            let decision = if is_excused {
-                Decision::Allowed
+            let opinion = if is_excused {
+                Opinion::default()
             } else {
-                self.throttle.decide(budgeted, usage, presence, &mut notes.losers)
+                self.throttle.decide(budgeted, account, presence, &mut notes.turns)
             };
-            answers.push((usage, decision));
+            answers.push((usage, opinion));
         }
 
-        let is_refused = answers.iter().any(|(_, decision)| *decision == Decision::Rejected);
-        for (position, (budgeted, (usage, decision))) in budgets.iter().zip(answers).enumerate() {
+        let strictest = answers.iter().map(|(_, opinion)| opinion.ruling.decision).max().unwrap_or_default();
+        let is_refused = strictest == Decision::Rejected;
+        for (position, (budgeted, (usage, opinion))) in budgets.iter().zip(answers).enumerate() {
+            let (account, notes) = accounts.get(position);
+            Throttle::conclude(budgeted, opinion, strictest, &mut notes.turns);
             // One cause is one finding: a writer's budget speaks up only if it has more to say than the object's.
             let so_far = flag.as_ref().map_or(Decision::Allowed, |flag| flag.decision);
-            let decision = if budgeted.per == Per::Writer && so_far >= decision { Decision::Allowed } else { decision };
-            if is_refused && decision != Decision::Rejected {
+            let is_quiet = budgeted.per == Per::Writer && so_far >= opinion.ruling.decision;
+            let ruling = if is_quiet { Ruling::default() } else { opinion.ruling };
+            if is_refused && ruling.decision != Decision::Rejected {
                 continue;
             }
-            let (account, notes) = accounts.get(position);
             let receipt = (!is_refused).then(|| self.ledger.charge(account, budgeted, usage, &mut charges));
-            let judged = Judged { budgeted, account, usage, decision, receipt, mode: self.throttle.mode(policy) };
+            let judged = Judged { budgeted, account, usage, ruling, receipt, mode: self.throttle.mode(policy) };
             flag =
                 self.findings.record(&mut notes.draft, &judged, &lookups).filter(|new| new.decision > so_far).or(flag);
         }
@@ -263,6 +266,7 @@ fn settler<'a>(
     |accounts, Settled { writer, charges, fate }| {
         let holders = (accounts, || UserInNamespaceKey::of(&writer.user, &write.namespace));
         ledger.settle(charges, fate, holders, |notes, charge| {
+            notes.turns.on_settled(&writer, charge.spent.at, fate);
             findings.on_settled(&mut notes.draft, &writer, charge, fate)
         });
     }
@@ -282,7 +286,7 @@ impl Default for Settings {
 
 impl Kept for Notes {
     fn heap_bytes(&self) -> usize {
-        self.draft.heap_bytes()
+        self.turns.heap_bytes() + self.draft.heap_bytes()
     }
 
     fn is_suspect(&self) -> bool {

@@ -75,10 +75,10 @@ pub fn policy(bytes: &[u8]) {
     let fields = [r#"spec.containers[name=é].env["a.b"]"#];
     let scope =
         Scope::new(&policy, Subject { fields: &fields, ..Subject::new("deployments.apps", "shop", "api", &writer) });
-    Reveal::new(&key, &scope).path(fields[0]);
+    Reveal::new(&key, &scope, &Default::default()).path(fields[0]);
     for pattern in crate::pattern::Pattern::ALL {
         if let Some((_, rule)) = scope.budget(*pattern, Per::Object) {
-            Enforcement::new(&scope, *pattern, rule).may_refuse(&writer);
+            Enforcement::new(&scope, *pattern, rule).is_protected(&writer);
         }
     }
 }

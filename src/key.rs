@@ -42,6 +42,8 @@ keys! {
     UserKey = of(user);
     /// What `writerBudgets` count by.
     UserInNamespaceKey = of(user, namespace);
+    /// Two writers in a fight, each with the manager or pod that tells it from the other.
+    PairKey = of(loser, losing_part, winner, winning_part);
     /// A field within its object. The default stands for the whole object.
     FieldKey;
     /// A policy's meaning: comments and layout do not change it.

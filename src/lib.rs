@@ -8,8 +8,8 @@
 //! A module imports only those that come before it in this list, and no two files import each other.
 //! The first four lines have no async, sockets, metrics or clock.
 //!
-//! 1. `product`, `text`, `words`, `time`, `key`, `json`, `yaml`, `files`, `store`
-//! 2. `write`, `change`
+//! 1. `product`, `text`, `words`, `time`, `key`, `glob`, `json`, `yaml`, `files`, `store`
+//! 2. `software`, `write`, `change`
 //! 3. `history`, `pattern`, `policy`, `budget`, `throttle`, `finding`, `overview`
 //! 4. `engine`
 //! 5. `source`, `report`, `lint`
@@ -28,6 +28,7 @@ mod finding;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
+mod glob;
 mod history;
 mod json;
 mod key;
@@ -38,6 +39,7 @@ mod policy;
 mod product;
 mod report;
 mod server;
+mod software;
 mod source;
 mod store;
 mod text;

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     pattern::{Counted, Pattern},
-    policy::Per,
+    policy::{Limit, Per},
     store::Kept,
     text::hash_of,
     time::{Span, Time},
@@ -42,7 +42,13 @@ impl Account {
         self.window.usage(budgeted.limits, budgeted.observed.now).expect("a budget has a limit")
     }
 
-    /// The same for every limit, once the write has been through the ledger.
+    /// The limits that this write would exceed.
+    pub fn exceeded(&self, budgeted: &Budgeted<'_>) -> impl Iterator<Item = Limit> {
+        let is_over = |limit: &Limit| self.window.usage(&[*limit], budgeted.observed.now).is_some_and(Usage::is_over);
+        budgeted.limits.iter().copied().filter(is_over)
+    }
+
+    /// The usage of every limit, once the write has been through the ledger.
     pub fn usages(&self, now: Time, is_charged: bool) -> Vec<Usage> {
         self.window.usages(now, is_charged)
     }

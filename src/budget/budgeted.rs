@@ -33,9 +33,7 @@ impl<'a> Budgeted<'a> {
     ) -> SmallVec<[Self; 3]> {
         let budgeted = |(detected, per): (Option<&'a Detected<'a>>, Per)| {
             let Detected { pattern, occurrence } = detected?;
-            // Without bodies, a write is taken for a rewrite.
-            let budgeted_as = if occurrence.clues.form == Form::Bodiless { Pattern::Rewrite } else { *pattern };
-            let (limits, rule) = scope.budget(budgeted_as, per)?;
+            let (limits, rule) = scope.budget(budgeted_as(*pattern, occurrence), per)?;
             Some(Self { observed, pattern: *pattern, occurrence, scope, per, limits, rule })
         };
         let for_writer = detected.filter(|detected| detected.pattern != Pattern::Writes);
@@ -43,6 +41,16 @@ impl<'a> Budgeted<'a> {
             .into_iter()
             .filter_map(budgeted)
             .collect()
+    }
+
+    /// The same under another scope, if that has a budget which this one's account can answer for.
+    pub fn under<'b>(&self, scope: &'b Scope<'b>) -> Option<Budgeted<'b>>
+    where
+        'a: 'b,
+    {
+        let (limits, rule) = scope.budget(budgeted_as(self.pattern, self.occurrence), self.per)?;
+        let shares_account = std::ptr::eq(rule, self.rule) || (self.per == Per::Object && !rule.tells_fields_apart());
+        shares_account.then_some(Budgeted { scope, limits, rule, ..*self })
     }
 
     pub fn enforcement(&self) -> Enforcement<'a> {
@@ -53,4 +61,9 @@ impl<'a> Budgeted<'a> {
     pub fn memory(&self) -> Span {
         self.limits.iter().map(|limit| limit.per).max().unwrap_or_default()
     }
+}
+
+/// Without bodies, a write is taken for a rewrite.
+fn budgeted_as(pattern: Pattern, occurrence: &Occurrence<'_>) -> Pattern {
+    if occurrence.clues.form == Form::Bodiless { Pattern::Rewrite } else { pattern }
 }

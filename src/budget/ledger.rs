@@ -92,6 +92,10 @@ impl<N: Kept> Ledger<N> {
             let key = accounts.key_for(budgeted);
             let (account, _) = accounts.get_or_add(key);
             account.window.track(budgeted.limits);
+            // While a trial sets the budget, the one that it would replace stays in force for refusals.
+            if let Some(firm) = budgeted.scope.without_trials().as_ref().and_then(|scope| budgeted.under(scope)) {
+                account.window.track(firm.limits);
+            }
             // An Event reports at once the occurrences since its last write.
             if let (times @ 2.., Some(since)) = (budgeted.occurrence.times(), account.last()) {
                 let until = since + (budgeted.observed.now - since) * i64::from(times - 1) / times.into();

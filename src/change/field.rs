@@ -1,9 +1,9 @@
 //! One field that differs.
 
-use super::path::Locator;
-use crate::{json::Value, key::FieldKey};
+use super::{path::Locator, timestamps::moves_far};
+use crate::{json::Value, key::FieldKey, time::Time};
 
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub struct Change<'a> {
     /// As a person would write it: `spec.containers[name=main].image`.
@@ -60,6 +60,18 @@ impl Change<'_> {
     /// Whether it changes only a time or an order.
     pub fn is_cosmetic(&self) -> bool {
         matches!(self.kind, ChangeKind::Order | ChangeKind::Timestamp)
+    }
+
+    /// Whether it changes only times, but to one that is not the present: an expiry, or a deadline.
+    pub fn sets_distant_time(&self, now: Time) -> bool {
+        self.kind == ChangeKind::Timestamp
+            && self.before.zip(self.after).is_some_and(|(old, new)| moves_far(old, new, now))
+    }
+
+    /// Whether it is an annotation, a label or a part of status, which describe an object and ask for nothing.
+    pub fn is_descriptive(&self) -> bool {
+        self.section == Section::Status
+            || ["metadata.annotations", "metadata.labels"].iter().any(|map| self.path.starts_with(map))
     }
 
     /// Whether it moves only because other fields do.

@@ -10,7 +10,7 @@ mod path;
 mod timestamps;
 
 pub use diff::{Diff, Omitted, is_volatile};
-pub use field::{Change, ChangeKind, LAST_APPLIED, Section};
+pub use field::{Change, ChangeKind, Section};
 pub use list::ListKey;
-pub use path::{Locator, push_key};
+pub use path::{Locator, PathPart, parts_of, push_key};
 pub use timestamps::is_timestamp;

@@ -87,3 +87,38 @@ pub fn push_key(path: &mut String, key: &str) {
         _ = write!(path, "[{}]", serde_json::Value::from(key));
     }
 }
+
+/// One level of a path that was made as text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PathPart<'a> {
+    /// Still escaped, if it was in brackets.
+    Key(&'a str),
+    /// What stands between a list item's brackets: `0`, or `name=main`.
+    Item(&'a str),
+}
+
+/// Each part of the path, with the place where it ends.
+pub fn parts_of(path: &str) -> impl Iterator<Item = (PathPart<'_>, usize)> + Clone {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        at += usize::from(path[at..].starts_with('.'));
+        let rest = Some(&path[at..]).filter(|rest| !rest.is_empty())?;
+        let (part, length) = if let Some(key) = rest.strip_prefix("[\"") {
+            let end = key.match_indices("\"]").map(|(end, _)| end).find(|end| !is_escaped(&key[..*end]));
+            (PathPart::Key(&key[..end.unwrap_or(key.len())]), end.map_or(rest.len(), |end| end + 4))
+        } else if let Some(item) = rest.strip_prefix('[') {
+            let end = item.find(']');
+            (PathPart::Item(&item[..end.unwrap_or(item.len())]), end.map_or(rest.len(), |end| end + 2))
+        } else {
+            let end = rest.find(['.', '[']).unwrap_or(rest.len());
+            (PathPart::Key(&rest[..end]), end)
+        };
+        at += length;
+        Some((part, at))
+    })
+}
+
+/// Whether the character after `text` is.
+fn is_escaped(text: &str) -> bool {
+    text.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1
+}

@@ -1,14 +1,30 @@
 //! Recognises times, alone or inside other text.
 
+use k8s_openapi::jiff::{
+    Timestamp,
+    civil::DateTime,
+    fmt::{rfc2822, strtime},
+    tz::Offset,
+};
+
 use crate::{
     json::{Kind, Value},
-    time::Time,
+    time::{Span, Time},
 };
 
 /// Longer strings are compared as plain values.
 const LONGEST: usize = 64 * 1024;
 /// A number counts as a Unix time only this close to the present, since sizes and ids look the same.
 const NEAR_SECONDS: i64 = 30 * 24 * 3600;
+
+/// Clocks drift, and a lock may say when it runs out.
+const PRESENT: Span = Span::minutes(5);
+
+/// Part of a text.
+enum Piece<'a> {
+    Byte(u8),
+    Time(&'a str),
+}
 
 /// Whether two unequal values are equal but for the times in them.
 pub(super) fn differ_only_in_times(old: Value<'_>, new: Value<'_>, now: Time) -> bool {
@@ -19,25 +35,58 @@ pub(super) fn differ_only_in_times(old: Value<'_>, new: Value<'_>, now: Time) ->
         return false;
     }
     let [old, new] = [old, new].map(|value| value.as_str().unwrap_or(value.raw().into()));
-    masked(old.as_bytes(), now).eq(masked(new.as_bytes(), now))
+    let masked = |piece| if let Piece::Byte(byte) = piece { Some(byte) } else { None };
+    pieces(&old, now).map(masked).eq(pieces(&new, now).map(masked))
+}
+
+/// Of two values that differ only in times: whether one moves to a time far from the present, as an expiry does.
+pub(super) fn moves_far(old: Value<'_>, new: Value<'_>, now: Time) -> bool {
+    let [old, new] = [old, new].map(|value| value.as_str().unwrap_or(value.raw().into()));
+    let is_far = |time: Time| (time - now).max(now - time) > PRESENT;
+    pieces(&old, now).zip(pieces(&new, now)).any(|pair| match pair {
+        (Piece::Time(old), Piece::Time(new)) => old != new && instant(new, now).is_some_and(is_far),
+        _ => false,
+    })
 }
 
 pub fn is_timestamp(text: &str) -> bool {
     calendar_time(text.as_bytes()) == Some(text.len())
 }
 
-/// The bytes of `text`, with `None` in place of each time.
-fn masked(text: &[u8], now: Time) -> impl Iterator<Item = Option<u8>> {
-    let mut at = 0;
+fn pieces(whole: &str, now: Time) -> impl Iterator<Item = Piece<'_>> {
+    let (text, mut at) = (whole.as_bytes(), 0);
     std::iter::from_fn(move || {
-        let byte = *text.get(at)?;
+        let (start, byte) = (at, *text.get(at)?);
         let in_address = at >= 3 && text[at - 1] == b':' && text[at - 3..at - 1].iter().all(u8::is_ascii_hexdigit);
         let starts_word =
             byte.is_ascii_alphanumeric() && !in_address && (at == 0 || !text[at - 1].is_ascii_alphanumeric());
         let time = starts_word.then(|| calendar_time(&text[at..]).or_else(|| unix_time(&text[at..], now))).flatten();
         at += time.unwrap_or(1);
-        Some(time.is_none().then_some(byte))
+        Some(if time.is_some() { Piece::Time(&whole[start..at]) } else { Piece::Byte(byte) })
     })
+}
+
+/// `None` for a time of day without a date. A time without a zone is read as UTC, and one without a year as this year's.
+fn instant(text: &str, now: Time) -> Option<Time> {
+    if let Some(seconds) = text.get(..10).and_then(|digits| digits.parse().ok()) {
+        return Some(Time(0) + Span::seconds(seconds));
+    }
+    let in_utc = |time: DateTime| Offset::UTC.to_timestamp(time).ok();
+    let time = match text.as_bytes() {
+        [_, _, b':', ..] => None,
+        [_, _, _, b',', ..] => rfc2822::parse(text).ok().map(|time| time.timestamp()),
+        [_, _, _, b' ', ..] => {
+            let with_year = format!("{} {}", now.format("%Y"), text.get(4..19)?);
+            in_utc(strtime::parse("%Y %b %e %T", with_year).ok()?.to_datetime().ok()?)
+        }
+        _ => {
+            let (date, clock) = text.split_at_checked(11)?;
+            let clock: String = clock.split(' ').filter(|word| !word.starts_with(char::is_alphabetic)).collect();
+            let text = date.replace('/', "-") + &clock;
+            text.parse::<Timestamp>().ok().or_else(|| in_utc(text.parse().ok()?))
+        }
+    };
+    time.map(Time::from)
 }
 
 /// The length of the time that `text` starts with. In a layout, `9` is a digit and `A` a letter.
@@ -112,6 +161,26 @@ mod tests {
             ("synced 1800000000123", "synced 1800000005456"),
         ] {
             assert!(only_times(old, new), "{old}");
+        }
+    }
+
+    #[test]
+    fn a_time_far_from_the_present_is_told_in_every_layout() {
+        let now = Time::parse("2027-01-15T08:00:00Z").unwrap();
+        for (near, far) in [
+            ("2027-01-15T09:00:30+01:00", "2027-01-15T09:00:30Z"),
+            ("2027-01-15 03:00:01.5 -0500 EST m=+9.5", "2027-04-15 08:00:01.5 +0000 UTC m=+9.5"),
+            ("2027/01/15 08:00:00", "2026/01/15 08:00:00"),
+            ("Fri, 15 Jan 2027 08:00:00 GMT", "Sat, 16 Jan 2027 08:00:00 GMT"),
+            ("Fri Jan 15 08:00:00", "Fri Jan  8 08:00:00"),
+            ("1800000001000", "1800090000000"),
+            ("since 2020-01-01T00:00:00Z, at 08:00:00", "since 2021-01-01T00:00:00Z, at 08:00:00"),
+        ] {
+            let [near, far] = [near, far].map(|text| Document::from_json(&text.into()));
+            let is_since = near.root().raw().contains("since");
+            let found = [(&far, &near), (&near, &far), (&near, &near)];
+            let found = found.map(|(old, new)| moves_far(old.root(), new.root(), now));
+            assert_eq!(found, [is_since, true, false], "{}", near.root().raw());
         }
     }
 

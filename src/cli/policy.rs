@@ -37,7 +37,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         print(&match self {
-            Self::Default => DEFAULT_YAML.into(),
+            Self::Default => DEFAULT_YAML.clone(),
             Self::Schema => report::json(&Policy::schema(), true),
             Self::Suggest { files } => suggestion(&Input::all(&files)?)?,
             Self::Check { file } => {

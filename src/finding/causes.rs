@@ -4,6 +4,7 @@ use super::record::Record;
 use crate::{
     history::Author,
     pattern::{Level, Pattern},
+    software::Role,
 };
 
 /// Where a possible cause lies, seen from the possible consequence.
@@ -32,7 +33,7 @@ pub(super) fn drives(cause: &Record, effect: &Record, relation: Relation) -> boo
         return false;
     }
     let same_user = effect.tally.writers().any(|writer| cause.tally.writers().any(|other| other.user == writer.user));
-    let is_built_in = effect.tally.writers().all(|writer| writer.is_control_plane());
+    let is_built_in = effect.tally.writers().all(|writer| writer.is(Role::Platform));
     // A no-op that is not stored wakes no controller, so it can only be part of its own writer's loop.
     if upper == Level::Noop && !same_user && cause.tally.cost.stored_writes == 0 {
         return false;

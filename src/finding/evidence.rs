@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::{
     model::{Edit, Evidence},
-    reveal::{Reveal, rebuild},
+    reveal::{HIDDEN, Reveal},
 };
 use crate::{
     change::{Change, ChangeKind, ListKey, is_volatile},
@@ -25,7 +25,6 @@ const MAX_WALKED_BYTES: usize = 256 << 10;
 const LONGEST_VALUE: usize = 1024;
 /// Readers of JSON give up at some depth, many at 128, and a finding is itself nested in what carries it.
 const DEEPEST_VALUE: usize = 32;
-const HIDDEN: &str = "(hidden)";
 
 pub struct Sample {
     pub(super) evidence: Evidence,
@@ -150,7 +149,7 @@ fn differing(
     };
     let others = || other.filter(|other| other.kind() == value.kind()).into_iter().flat_map(Value::children);
     let mut in_step = others().peekable();
-    rebuild(path, value, |path, child| {
+    reveal.rebuild(path, value, |path, child| {
         let twin = in_step.next_if(|twin| twin.raw_key() == child.raw_key()).or_else(|| {
             *left = left.saturating_sub(others().count() / 64);
             let found = others().position(|twin| value.is_object() && twin.raw_key() == child.raw_key())?;

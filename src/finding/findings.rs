@@ -14,12 +14,12 @@ use super::{
 };
 use crate::{
     budget::{Account, Budgeted, Charge, Receipt, Usage},
-    history::{Ancestors, Catalog, Fate, Timing},
+    history::{Ancestors, Catalog, Fate, Recurrence, Timing},
     key::ObjectKey,
     pattern::Pattern,
-    policy::{Action, Enforcement, Mode, Per, ShowValues},
+    policy::{Action, Enforcement, Mode, Per},
     text::shortened,
-    throttle::Decision,
+    throttle::{Decision, Hold, Ruling},
     time::{Span, Time},
     write::{ObjectRef, Writer},
 };
@@ -44,7 +44,7 @@ pub struct Judged<'a> {
     pub budgeted: &'a Budgeted<'a>,
     pub account: &'a Account,
     pub usage: Usage,
-    pub decision: Decision,
+    pub ruling: Ruling,
     /// `None` for a refused write.
     pub receipt: Option<Receipt>,
     /// The mode in force.
@@ -107,7 +107,7 @@ impl Findings {
     /// Adds the write to its loop's draft or finding, and opens a finding for a loop that has gone over its budget.
     pub fn record(&mut self, draft: &mut Draft, judged: &Judged<'_>, lookups: &Lookups<'_>) -> Option<Flag> {
         let Budgeted { observed, occurrence, per, .. } = *judged.budgeted;
-        let is_new = judged.decision > Decision::Allowed && draft.finding.is_none();
+        let is_new = judged.ruling.decision > Decision::Allowed && draft.finding.is_none();
         if is_new {
             draft.finding = self.open(draft, judged, lookups);
         }
@@ -121,7 +121,7 @@ impl Findings {
         // A loop that is new and has no finding found no room for one.
         if judged.usage.room() < EARLY_SAMPLES && !is_new && !occurrence.is_passed_on() && self.may_sample(observed.now)
         {
-            let sample = self.sample(judged.budgeted, judged.decision);
+            let sample = self.sample(judged.budgeted, judged.ruling.decision);
             self.draft_samples.add(draft, |samples| samples.add(&observed.writer, sample, Some(judged.usages())));
         }
         None
@@ -184,7 +184,7 @@ impl Findings {
         let (budgeted, usage) = (judged.budgeted, judged.usage);
         let Budgeted { observed, pattern, occurrence, scope, per, .. } = *budgeted;
         let (now, decision, enforcement) =
-            (observed.now, judged.decision.max(Decision::Flagged), budgeted.enforcement());
+            (observed.now, judged.ruling.decision.max(Decision::Flagged), budgeted.enforcement());
         let sample = (self.may_sample(now) || is_new).then(|| self.sample(budgeted, decision));
         let ancestors = || (lookups.ancestors)(occurrence.object(observed));
         let is_busiest = self.records.count_write(number, lookups.object(budgeted), ancestors);
@@ -193,12 +193,18 @@ impl Findings {
         if let Some(sample) = sample {
             record.samples.add(&observed.writer, sample, (is_busiest || per == Per::Writer).then(|| judged.usages()));
         }
-        if judged.decision > Decision::Allowed {
+        if judged.ruling.decision > Decision::Allowed {
             record.last_over = now;
             if is_new || !budgeted.limits.contains(&record.head.budget) {
                 record.head.budget = usage.limit;
             }
         }
+        let reveal = || Reveal::new(&self.hash_key, scope, observed.write);
+        if let Some(Recurrence { event, .. }) = occurrence.recurrence {
+            record.head.reason = Some(shortened(&event.reason, 128).into());
+            record.head.message = reveal().message(&event.message);
+        }
+        record.note_ruling(budgeted, judged.ruling);
         describe(record, judged, &enforcement);
 
         let Enforcement { action, rule, retry_after, .. } = enforcement;
@@ -206,7 +212,7 @@ impl Findings {
         let mut flag = Flag { decision, pattern, action, finding, rule: rule.into(), message: None, retry_after };
         if decision == Decision::Rejected || (action > Action::Log && record.may_warn(observed.user, decision, now)) {
             let limit = if usage.is_over() { usage.limit } else { record.head.budget };
-            flag.word(budgeted, limit, &Reveal::new(&self.hash_key, scope));
+            flag.word(budgeted, judged.ruling.hold.unwrap_or(Hold { limit, wait: None }), &reveal());
         }
         let is_first_refusal = decision == Decision::Rejected && record.head.rejected == 1;
         let annotate = enforcement.annotate_objects && !enforcement.dry_run && judged.mode == Mode::Enforce;
@@ -226,7 +232,7 @@ impl Findings {
         Sample::new(
             observed,
             &occurrence.fields,
-            &Reveal::new(&self.hash_key, scope),
+            &Reveal::new(&self.hash_key, scope, observed.write),
             decision,
             scope.policy.visibility,
         )
@@ -246,9 +252,9 @@ impl Lookups<'_> {
     }
 }
 
-/// Brings the finding's rule, Event, period and totals up to date with this write.
+/// Brings the finding's rule, period and totals up to date with this write.
 fn describe(record: &mut Record, judged: &Judged<'_>, enforcement: &Enforcement<'_>) {
-    let (Budgeted { pattern, occurrence, scope, .. }, decision) = (*judged.budgeted, judged.decision);
+    let (Budgeted { pattern, occurrence, scope, .. }, decision) = (*judged.budgeted, judged.ruling.decision);
     // The two sides of a fight may fall under different rules, and the stricter is the one to name.
     if decision >= Decision::WouldReject
         || pattern != Pattern::Fight
@@ -259,12 +265,6 @@ fn describe(record: &mut Record, judged: &Judged<'_>, enforcement: &Enforcement<
             record.head.rule = enforcement.rule.to_owned();
         }
         (record.head.action, record.policy) = (enforcement.action, scope.policy.key);
-    }
-    if let Some(recurrence) = occurrence.recurrence {
-        record.head.reason = Some(shortened(&recurrence.event.reason, 128).into());
-        record.head.message = (scope.show_values() != ShowValues::None
-            && !scope.redacting().any(|rule| rule.redact_fields.covers("message")))
-        .then(|| shortened(&recurrence.event.message, 1024).into());
     }
     let period = judged.account.period();
     if period > Span::ZERO {

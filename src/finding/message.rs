@@ -8,9 +8,9 @@ use super::reveal::Reveal;
 use crate::{
     budget::Budgeted,
     pattern::{Pattern, Refusal},
-    policy::{Action, Limit},
+    policy::Action,
     text::{listed, printable, shortened},
-    throttle::Decision,
+    throttle::{Decision, Hold},
     time::Span,
     write::{Operation, Writer},
 };
@@ -29,7 +29,7 @@ pub struct Flag {
 }
 
 impl Flag {
-    pub(super) fn word(&mut self, budgeted: &Budgeted<'_>, limit: Limit, reveal: &Reveal<'_>) {
+    pub(super) fn word(&mut self, budgeted: &Budgeted<'_>, Hold { limit, wait }: Hold, reveal: &Reveal<'_>) {
         let Budgeted { observed, pattern, occurrence, .. } = *budgeted;
         // A warning must stay under 256 characters, and a refusal can say more.
         let is_refusal = self.decision == Decision::Rejected;
@@ -45,13 +45,14 @@ impl Flag {
         let against = (!opponents.is_empty()).then(|| format!(" with {}", cut(&listed(&opponents, "and"))));
         let lets_news_pass =
             observed.write.operation == Operation::Update && pattern.definition().refusal != Refusal::AnyWrite;
-        let outcome = match self.decision {
-            Decision::Rejected if lets_news_pass => {
-                ". This write passes again when the budget has drained; one with a new change passes now"
+        let news = if lets_news_pass { "; a write with any other change passes now" } else { "" };
+        let outcome = match (self.decision, wait) {
+            (Decision::Rejected, Some(wait)) => {
+                format!(". Try again in {}{news}", Span::seconds(wait.as_seconds_f64().ceil() as i64))
             }
-            Decision::Rejected => ". This write passes again when the budget has drained",
-            Decision::WouldReject => " and would be rejected",
-            Decision::Allowed | Decision::Flagged => "",
+            (Decision::Rejected, None) => format!(". It is refused for as long as that budget stands{news}"),
+            (Decision::WouldReject, _) => " and would be rejected".into(),
+            (Decision::Allowed | Decision::Flagged, _) => String::new(),
         };
         let (field, against, rule, finding) =
             (field.unwrap_or_default(), against.unwrap_or_default(), cut(&self.rule), &self.finding);

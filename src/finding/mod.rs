@@ -6,11 +6,13 @@
 //! [`Flag`] for the writer and a [`Notice`] for everyone else.
 
 mod causes;
+mod credentials;
 mod drafts;
 mod evidence;
 mod findings;
 mod message;
 mod model;
+mod not_refused;
 mod record;
 mod records;
 mod reveal;

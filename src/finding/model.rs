@@ -46,6 +46,8 @@ pub struct Finding {
     pub action: Action,
     pub rejected: u64,
     pub would_reject: u64,
+    /// Why nothing is refused, where the action is `reject`.
+    pub not_refused: Option<String>,
     pub hint: String,
     pub evidence: Vec<Evidence>,
     pub timeline: Vec<Mark>,

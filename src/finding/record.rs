@@ -5,14 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     model::{Finding, State},
+    not_refused::{self, Nearness},
     samples::Samples,
     tally::Tally,
 };
 use crate::{
+    budget::Budgeted,
     history::Ancestors,
     key::{FieldKey, ObjectKey, PolicyKey, UserKey, VisibilityKey},
     pattern::Clues,
-    throttle::Decision,
+    throttle::{Decision, Ruling},
     time::{Span, Time},
     write::{ObjectRef, Writer},
 };
@@ -39,6 +41,8 @@ pub struct Record {
     pub(super) last_over: Time,
     /// The policy that `head.rule` belongs to.
     pub(super) policy: PolicyKey,
+    /// The nearest that a write has come to a refusal, and under which policy.
+    pub(super) nearest: Option<(PolicyKey, Nearness)>,
     /// Rises with every change.
     pub revision: u64,
     pub(super) group: GroupKey,
@@ -165,6 +169,20 @@ impl Record {
         // What was stored may be minutes old, so a restored finding gets a whole quiet time to show itself.
         let last = if self.is_restored { self.last_over } else { self.tally.last };
         now - last > self.quiet() || now - self.last_over > self.quiet().max(self.head.budget.per * 2)
+    }
+
+    /// Keeps `notRefused` on the reason that stands last in the way of a refusal.
+    pub(super) fn note_ruling(&mut self, budgeted: &Budgeted<'_>, ruling: Ruling) {
+        let policy = budgeted.scope.policy.key;
+        if self.nearest.take_if(|(earlier, _)| *earlier != policy).is_some() || !budgeted.scope.policy.rejects() {
+            self.head.not_refused = None;
+        }
+        if let Some(nearness) = Nearness::of(ruling)
+            && self.nearest.is_none_or(|(_, nearest)| nearness.replaces(nearest))
+        {
+            self.nearest = Some((policy, nearness));
+            self.head.not_refused = ruling.spared.map(|spared| not_refused::sentence(spared, budgeted));
+        }
     }
 
     /// Controllers log every warning, so each user gets one a minute.

@@ -316,7 +316,9 @@ impl Records {
     /// Forgets the values gathered under other settings of what may be shown.
     pub(super) fn conceal(&mut self, number: FindingNumber, visibility: VisibilityKey) {
         if let Some(record) = self.records.get_mut(&number) {
-            record.revision += u64::from(record.samples.conceal(visibility));
+            let is_outdated = record.samples.conceal(visibility);
+            record.head.message.take_if(|_| is_outdated);
+            record.revision += u64::from(is_outdated);
         }
     }
 

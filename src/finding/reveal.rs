@@ -3,13 +3,17 @@
 use aws_lc_rs::hmac;
 use serde_json::Value as Json;
 
+use super::credentials::{self, Secrets};
 use crate::{
-    change::{LAST_APPLIED, ListKey, is_timestamp, push_key},
+    change::{ListKey, PathPart, is_timestamp, parts_of, push_key},
     json::{Kind, Value},
     policy::{FieldGlobs, Scope, ShowValues},
-    text::shortened,
+    text::{hash_of, shortened},
+    time::Span,
+    write::Write,
 };
 
+pub(super) const HIDDEN: &str = "(hidden)";
 const LONGEST_STRING: usize = 120;
 /// A value with more parts than this is shown as one hash.
 const MAX_PARTS: usize = 40;
@@ -21,7 +25,7 @@ pub struct HashKey(hmac::Key);
 pub struct Reveal<'a> {
     key: &'a HashKey,
     pub setting: ShowValues,
-    is_secret: bool,
+    secrets: Secrets,
     safe: Vec<&'a FieldGlobs>,
     redacted: Vec<&'a FieldGlobs>,
 }
@@ -46,11 +50,12 @@ impl HashKey {
 }
 
 impl<'a> Reveal<'a> {
-    pub fn new(key: &'a HashKey, scope: &Scope<'a>) -> Self {
+    pub fn new(key: &'a HashKey, scope: &Scope<'a>, write: &Write<'_>) -> Self {
+        let objects = write.old.iter().chain(&write.new).map(|body| body.value);
         Self {
             key,
             setting: scope.show_values(),
-            is_secret: scope.subject.resource == "secrets",
+            secrets: if write.is("", "secrets") { Secrets::whole() } else { Secrets::inside(objects) },
             safe: scope.showing().map(|rule| &rule.safe_fields).collect(),
             redacted: scope.redacting().map(|rule| &rule.redact_fields).collect(),
         }
@@ -64,28 +69,46 @@ impl<'a> Reveal<'a> {
 
     /// Whether the object has values that must appear nowhere.
     pub fn hides_anything(&self) -> bool {
-        self.is_secret || !self.redacted.is_empty()
+        !self.secrets.is_empty() || !self.redacted.is_empty()
     }
 
-    /// A path names list items by their keys, which are values too.
+    /// A path names list items by their keys, which are values too. One that may not be shown becomes `*`.
     pub fn path(&self, path: &str) -> String {
-        let mut shown = String::new();
-        for (piece, end) in path.split_inclusive(']').scan(0, |end, piece| {
-            *end += piece.len();
-            Some((piece, *end))
-        }) {
-            let item = piece.rsplit_once('[').filter(|(_, item)| !item.starts_with('"') && item.contains('='));
-            let is_hidden = |(_, item): &(&str, &str)| {
-                item.split(',')
-                    .filter_map(|part| part.split_once('='))
-                    .any(|(key, _)| self.is_listed(&format!("{}.{key}", &path[..end])))
-            };
-            match item.filter(is_hidden) {
-                Some((list, _)) => shown.extend([list, "[*]"]),
-                None => shown.push_str(piece),
-            }
+        let (mut shown, mut start) = (String::new(), 0);
+        for (part, end) in parts_of(path) {
+            let shows = |(key, value)| self.shows_item_key(&format!("{}.{key}", &path[..end]), key, value);
+            shown.push_str(match part {
+                PathPart::Item(item) if !item.split(',').filter_map(|pair| pair.split_once('=')).all(shows) => "[*]",
+                PathPart::Key(key) if credentials::holds_credential(key) => r#"["*"]"#,
+                _ => &path[start..end],
+            });
+            start = end;
         }
         shortened(&shown, 1024).into_owned()
+    }
+
+    fn shows_item_key(&self, path: &str, key: &str, value: &str) -> bool {
+        let is_number = value.parse::<i64>().is_ok() && key.to_ascii_lowercase().ends_with("port");
+        let is_name = matches!(key, "name" | "type");
+        !self.is_redacted(path, value)
+            && match self.setting {
+                ShowValues::All => true,
+                // What was cut off a long key cannot be checked.
+                _ if value.ends_with('…') => false,
+                _ if is_name => !credentials::is_named_credential(path) && !credentials::holds_credential(value),
+                ShowValues::Safe => self.is_safe(path, Some(value).filter(|_| !is_number)),
+                ShowValues::None => false,
+            }
+    }
+
+    /// An Event's message, which is prose but may quote anything.
+    pub fn message(&self, message: &str) -> Option<String> {
+        if self.setting == ShowValues::None || self.is_listed("message") {
+            return None;
+        }
+        let is_whole = self.setting == ShowValues::All && !message.to_ascii_lowercase().contains("secret");
+        let shown = if is_whole { message } else { credentials::prose(message) };
+        Some(format!("{}{}", shortened(shown, 1024), if shown == message { "" } else { HIDDEN }))
     }
 
     /// `value`, which lies at `path`, as a finding may show it.
@@ -96,28 +119,49 @@ impl<'a> Reveal<'a> {
     fn parts(&self, path: &mut String, value: Value<'_>, left: &mut usize) -> Option<Json> {
         *left = left.checked_sub(1)?;
         match value.kind() {
-            Kind::Object | Kind::Array => rebuild(path, value, |path, child| self.parts(path, child, left).map(Some)),
+            Kind::Object | Kind::Array => {
+                self.rebuild(path, value, |path, child| self.parts(path, child, left).map(Some))
+            }
             _ => Some(self.scalar(path, value)),
         }
     }
 
     pub(super) fn scalar(&self, path: &str, value: Value<'_>) -> Json {
-        if self.is_redacted(path, value) || self.setting == ShowValues::None {
-            return self.hash(value);
-        }
-        match value.as_str() {
-            None if value.raw().len() <= LONGEST_STRING => value.to_json(),
-            Some(text)
-                if self.setting == ShowValues::All
-                    || text.is_empty()
-                    || matches!(&*text, "true" | "false")
-                    || is_timestamp(&text)
-                    || self.safe.iter().any(|globs| globs.covers(path)) =>
-            {
-                shortened(&text, LONGEST_STRING).into()
-            }
+        let text = value.as_str();
+        let is_shown = !self.is_redacted(path, text.as_deref().unwrap_or_default())
+            && match self.setting {
+                ShowValues::All => true,
+                ShowValues::Safe => {
+                    matches!(value.kind(), Kind::Bool | Kind::Null) || self.is_safe(path, text.as_deref())
+                }
+                ShowValues::None => false,
+            };
+        match text {
+            Some(text) if is_shown => shortened(&text, LONGEST_STRING).into(),
+            None if is_shown && value.raw().len() <= LONGEST_STRING => value.to_json(),
             _ => self.hash(value),
         }
+    }
+
+    /// `text` is `None` for a number.
+    fn is_safe(&self, path: &str, text: Option<&str>) -> bool {
+        let is_listed = |text| self.safe.iter().any(|globs| globs.names(path)) && !credentials::holds_credential(text);
+        text.is_some_and(|text| matches!(text, "" | "true" | "false") || is_timestamp(text))
+            || (!credentials::is_named_credential(path) && text.is_none_or(|text| is_measure(text) || is_listed(text)))
+    }
+
+    /// Copies a map or list for a finding, as `rebuild` does.
+    pub(super) fn rebuild<'v>(
+        &self,
+        path: &mut String,
+        parent: Value<'v>,
+        convert: impl FnMut(&mut String, Value<'v>) -> Option<Option<Json>>,
+    ) -> Option<Json> {
+        let shown = |key: String| credentials::key_or(key.into(), |key| self.key.hash(hash_of([key]))).into_owned();
+        Some(match rebuild(path, parent, convert)? {
+            Json::Object(members) => members.into_iter().map(|(key, member)| (shown(key), member)).collect(),
+            list => list,
+        })
     }
 
     pub(super) fn hash(&self, value: Value<'_>) -> Json {
@@ -131,7 +175,8 @@ impl<'a> Reveal<'a> {
     /// A whole object for a recording: only what must appear nowhere is hashed, so equal values stay equal.
     pub fn recordable(&self, path: &mut String, value: Value<'_>) -> Json {
         if !matches!(value.kind(), Kind::Object | Kind::Array) {
-            return if self.is_redacted(path, value) { self.hash(value) } else { value.to_json() };
+            let is_redacted = self.is_redacted(path, &value.as_str().unwrap_or_default());
+            return if is_redacted { self.hash(value) } else { value.to_json() };
         }
         let mut copy = rebuild(path, value, |path, child| Some(Some(self.recordable(path, child)))).unwrap_or_default();
         // managedFields spell out the keys of list items and the members of sets.
@@ -141,7 +186,7 @@ impl<'a> Reveal<'a> {
         {
             let hide = |key: String| {
                 if key.starts_with("k:") || key.starts_with("v:") {
-                    self.key.hash(crate::text::hash_of([key.as_str()]))
+                    self.key.hash(hash_of([key.as_str()]))
                 } else {
                     key
                 }
@@ -151,27 +196,38 @@ impl<'a> Reveal<'a> {
         copy
     }
 
-    pub(super) fn is_listed(&self, path: &str) -> bool {
-        self.redacted.iter().any(|globs| globs.covers_through_lists(path))
+    fn is_listed(&self, path: &str) -> bool {
+        self.redacted.iter().any(|globs| globs.may_cover(path))
     }
 
-    fn is_redacted(&self, path: &str, value: Value<'_>) -> bool {
-        if self.is_listed(path) {
-            return true;
-        }
-        if !path.starts_with("metadata.annotations") {
-            return self.is_secret
-                && !["metadata", "type", "immutable", "kind", "apiVersion"].iter().any(|open| path.starts_with(open));
-        }
+    /// Whether it may appear nowhere. `text` is empty for a value that is no string.
+    fn is_redacted(&self, path: &str, text: &str) -> bool {
+        let is_secret = |keys: [&str; 2]| match keys {
+            ["metadata", "annotations"] => !is_timestamp(text),
+            [key, _] => !["metadata", "type", "immutable", "kind", "apiVersion"].contains(&key),
+        };
         // Tools keep copies of the whole object in annotations, under many names and some of them compressed.
-        let text = value.as_str().unwrap_or_default();
-        let may_be_copy = path.contains(LAST_APPLIED) || path.contains("applied") || text.trim_start().starts_with('{');
-        (self.is_secret && !is_timestamp(&text)) || (self.hides_anything() && may_be_copy)
+        let may_be_copy = path.starts_with("metadata.annotations")
+            && (path.contains("applied") || text.trim_start().starts_with('{'));
+        self.is_listed(path)
+            || self.secrets.entered(path).any(is_secret)
+            || (self.hides_anything() && (may_be_copy || credentials::quotes_secret(text)))
     }
 }
 
+/// Whether it is a short duration or a quantity with its unit, such as `1h30m` or `512Mi`. Bare digits may be a PIN.
+fn is_measure(text: &str) -> bool {
+    const UNITS: [&str; 18] =
+        ["ns", "us", "ms", "s", "m", "h", "d", "k", "M", "G", "T", "P", "Ki", "Mi", "Gi", "Ti", "Pi", "%"];
+    let is_digit = |c: char| c.is_ascii_digit() || c == '.';
+    text.len() <= 10
+        && text.starts_with(|c: char| c.is_ascii_digit())
+        && (text.parse::<Span>().is_ok() || UNITS.contains(&text.trim_start_matches(is_digit)))
+        && !text.ends_with(is_digit)
+}
+
 /// Copies a map or list, extending `path` for each child. `convert` gives `Some(None)` to leave one out and `None` to give up.
-pub(super) fn rebuild<'v>(
+fn rebuild<'v>(
     path: &mut String,
     parent: Value<'v>,
     mut convert: impl FnMut(&mut String, Value<'v>) -> Option<Option<Json>>,

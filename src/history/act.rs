@@ -6,11 +6,11 @@ use smallvec::SmallVec;
 
 use super::{
     children::Census,
-    fields::{Fields, Move, Step},
+    fields::{Fields, Move, Novelty, Step},
     life::Origin,
 };
 use crate::{
-    change::{Change, ChangeKind, Diff, Omitted, Section},
+    change::{Change, ChangeKind, Diff, Omitted},
     time::Time,
     write::{Event, ObjectRef, Writer, Writers},
 };
@@ -53,8 +53,6 @@ pub struct Moves {
     telling: SmallVec<[(usize, Move); 8]>,
     /// The writers whose changes it takes back.
     pub opponents: Writers,
-    /// Whether some change is not a return to an earlier value.
-    has_new_value: bool,
     /// What the history gains if the update lands.
     pub(super) steps: Vec<Step>,
 }
@@ -149,9 +147,15 @@ impl<'a> Update<'a> {
         self.telling().all(|(change, kind)| change.is_cosmetic() && !kind.is_fighting())
     }
 
-    /// Whether it may change something that no loop explains. An ignored change, a lock's renewal for one, may.
-    pub fn brings_news(&self) -> bool {
-        self.moves.has_new_value || self.diff.truncated || self.diff.omitted == Omitted::Ignored
+    /// Every change, also those that are not followed.
+    pub fn changes(&self) -> impl Iterator<Item = (&Change<'a>, Novelty)> {
+        let novelties = self.moves.steps.iter().map(|step| step.novelty).chain(std::iter::repeat(Novelty::Novel));
+        self.diff.changes.iter().zip(novelties)
+    }
+
+    /// Whether it changes more than `changes` lists: an ignored field, a lock's renewal for one.
+    pub fn has_unlisted_changes(&self) -> bool {
+        self.diff.truncated || self.diff.omitted == Omitted::Ignored
     }
 }
 
@@ -171,9 +175,6 @@ impl Moves {
                     moves.opponents = opponents;
                 }
             }
-            let has_substance =
-                matches!(change.kind, ChangeKind::Value | ChangeKind::Item) && change.section != Section::LastApplied;
-            moves.has_new_value |= has_substance && matches!(kind, Move::New | Move::Retry | Move::HandOff);
             if is_telling {
                 moves.telling.push((position, kind));
             }

@@ -14,9 +14,22 @@ const MAX_VACANCIES: usize = 128;
 
 #[derive(Debug)]
 pub struct Children {
-    pub census: Census,
+    census: Census,
     /// When each child that is not yet replaced was removed, and its generation.
     vacancies: VecDeque<(Time, u8)>,
+    /// Creations that were counted since the owner was last seen.
+    unconfirmed: u32,
+    outlook: Outlook,
+}
+
+/// What becomes of the owner's creations.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Outlook {
+    Stored,
+    /// The latest was not allowed, so a failure that the owner reports is churnguard's own doing.
+    Refused,
+    /// They fail after admission, as they do at a quota.
+    Failing,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,11 +55,36 @@ impl Child {
 
 impl Children {
     pub fn new(now: Time) -> Self {
-        Self { census: Census { live: 0, since: now, has_shrunk: false }, vacancies: VecDeque::new() }
+        let census = Census { live: 0, since: now, has_shrunk: false };
+        Self { census, vacancies: VecDeque::new(), unconfirmed: 0, outlook: Outlook::Stored }
+    }
+
+    /// A creation is being judged. `add` follows unless it is refused.
+    pub fn on_attempt(&mut self) -> Census {
+        if self.outlook == Outlook::Stored {
+            self.outlook = Outlook::Refused;
+        }
+        self.census
+    }
+
+    /// Takes back the latest creations if the owner says that they failed. Those before them exist.
+    pub fn on_owner_seen(&mut self, owner: Value<'_>) {
+        let unconfirmed = std::mem::take(&mut self.unconfirmed);
+        match (fails_to_create(owner), self.outlook) {
+            (true, Outlook::Stored) => {
+                self.census.live = self.census.live.saturating_sub(unconfirmed.min(wanted_pods(owner).unwrap_or(1)));
+                self.outlook = Outlook::Failing;
+            }
+            (false, Outlook::Failing) => self.outlook = Outlook::Stored,
+            _ => {}
+        }
     }
 
     pub fn add(&mut self, now: Time) -> Child {
-        self.census.live = self.census.live.saturating_add(1);
+        if self.outlook != Outlook::Failing {
+            self.census.live = self.census.live.saturating_add(1);
+            (self.unconfirmed, self.outlook) = (self.unconfirmed.saturating_add(1), Outlook::Stored);
+        }
         self.vacancies.retain(|(at, _)| now - *at <= REPLACED_WITHIN);
         Child {
             born: now,
@@ -79,7 +117,7 @@ pub fn wanted_pods(owner: Value<'_>) -> Option<u32> {
 }
 
 /// Quota is checked after admission, so such an owner's creations were allowed but not stored.
-pub fn fails_to_create(owner: Value<'_>) -> bool {
+fn fails_to_create(owner: Value<'_>) -> bool {
     owner
         .get("status")
         .is_some_and(|status| status.items("conditions").any(|condition| condition.string("type") == "ReplicaFailure"))

@@ -35,6 +35,16 @@ pub struct Step {
     /// Exactly reverses the step that the same process made just before.
     cancels: bool,
     pub kind: Move,
+    pub novelty: Novelty,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Novelty {
+    /// The field is not remembered to have had this value.
+    Novel,
+    /// It returns from a novel value to an earlier one, as a rollback does.
+    UndoesNovel,
+    Familiar,
 }
 
 /// What a step is, given the steps before it.
@@ -49,13 +59,11 @@ pub enum Move {
     Undo,
     /// Answers another writer's undo with a value not seen before.
     Retry,
-    /// A retry by a writer whose value differs every time, so that a new value is no news.
-    HabitualRetry,
 }
 
 impl Move {
     pub fn is_fighting(self) -> bool {
-        matches!(self, Self::Undo | Self::Retry | Self::HabitualRetry)
+        matches!(self, Self::Undo | Self::Retry)
     }
 }
 
@@ -69,6 +77,7 @@ impl Fields {
             is_item: change.kind == ChangeKind::Item,
             cancels: false,
             kind: Move::New,
+            novelty: Novelty::Novel,
         };
         let Some(track) =
             self.0.iter().rev().find(|track| track.field == change.field).filter(|track| track.joins(&step))
@@ -78,6 +87,10 @@ impl Fields {
         let steps = &track.steps[..];
         let (last, last_writer) = &steps[steps.len() - 1];
         step.cancels = last_writer.same_process(writer) && step.reverses(last);
+
+        if steps.iter().any(|(earlier, _)| earlier.from == step.to || (step.is_item && step.to == 0)) {
+            step.novelty = if last.novelty == Novelty::Novel { Novelty::UndoesNovel } else { Novelty::Familiar };
+        }
 
         // A pod that has not written here before succeeds its program's earlier pods. One that comes back is their rival.
         let has_been_here = steps.iter().any(|(_, other)| other.same_process(writer));
@@ -99,10 +112,7 @@ impl Fields {
         {
             Move::Undo
         } else if was_undone {
-            let mut mine = steps.iter().rev().filter(|(_, other)| is_mine(other));
-            let mut was_retry =
-                || mine.next().is_some_and(|(mine, _)| matches!(mine.kind, Move::Retry | Move::HabitualRetry));
-            if was_retry() && was_retry() { Move::HabitualRetry } else { Move::Retry }
+            Move::Retry
         } else if !standing.is_empty() || !steps.iter().any(|(earlier, _)| earlier.from == step.to) {
             Move::New
         } else if steps.iter().rev().take(STEPS_ALONE).all(|(_, other)| is_mine(other)) {
@@ -203,7 +213,7 @@ mod tests {
 
     #[test]
     fn one_side_may_bring_a_new_value_each_time() {
-        assert_eq!(moves("a1 b0 a2 b0 a3 b0 a4"), [New, Undo, Retry, Undo, Retry, Undo, HabitualRetry]);
+        assert_eq!(moves("a1 b0 a2 b0 a3 b0 a4"), [New, Undo, Retry, Undo, Retry, Undo, Retry]);
     }
 
     #[test]

@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use act::{Act, Author, Creation, Recurrence, Removal, Siblings, Timing, Trigger, Update};
 pub use attempts::Fate;
 pub use catalog::Catalog;
-pub use fields::Move;
+pub use fields::{Move, Novelty};
 pub use life::{Origin, Presence};
 pub use object::Settled;
 pub use past::Past;
@@ -40,6 +40,7 @@ use self::{
 use crate::{
     change::{Diff, Locator, Section},
     key::{NamespaceKey, ObjectKey, ResourceKey, UidKey, UserKey},
+    software::Role,
     store::{Kept, Size, Store},
     text::hash_of,
     time::{Span, Time},
@@ -281,7 +282,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
 
     fn trigger_of_update(&self, observed: &Observed<'_>, object: &ObjectHistory<A, C>) -> Trigger {
         let Some(owner) = object.owner_key() else { return Trigger::Unknown };
-        let is_built_in = observed.writer.manager.as_deref() == Some("kube-controller-manager");
+        let is_built_in = observed.writer.is(Role::Controller);
         let has_just_changed =
             |owner: &mut ObjectHistory<A, C>| observed.now - owner.content_changed <= REACTION_TIME * 3;
         if is_built_in || self.objects.peek(owner, has_just_changed) == Some(true) {
@@ -304,14 +305,14 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         }
         // A controller's pods keep their names by design, and a log without bodies shows no owner.
         let is_managed_pod =
-            write.is("", "pods") && (had_owner || object.owner.is_some() || observed.writer.is_control_plane());
+            write.is("", "pods") && (had_owner || object.owner.is_some() || observed.writer.is(Role::Platform));
         let deleter = deleter.filter(|_| !is_managed_pod);
         object.life.origin = if deleter.is_some() { Origin::Recreated } else { Origin::New };
 
         past.owner = object.owner.as_deref().map(|owner| self.take_owner(owner));
         let siblings = object.owner.clone().zip(past.owner.as_mut()).map(|(owner, history)| Siblings {
             owner,
-            census: history.children(ResourceKey::of(&write.group, &write.resource), now).census,
+            census: history.children(ResourceKey::of(&write.group, &write.resource), now).on_attempt(),
             wanted: history.wanted_pods.filter(|_| write.is("", "pods")),
         });
         let timing = if deleter.is_some() && observed.is_attempt() { Timing::FirstAttempt } else { Timing::Certain };
@@ -340,7 +341,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             return None;
         }
         let was_changed = owner.content_changed + STALE_CACHE > child.born;
-        let is_unwatched = !owner.is_known && observed.writer.is_control_plane();
+        let is_unwatched = !owner.is_known && observed.writer.is(Role::Platform);
         let is_passed_on = author == Author::Creator && (was_changed || is_unwatched);
         let overlap = if write.is("", "pods") && !is_passed_on {
             let labels = write.old.as_ref().map(|old| labels_of(old.metadata.labels));

@@ -91,9 +91,7 @@ impl<A: Default, C: Default> ObjectHistory<A, C> {
             self.owner = owner.map(|owner| Box::new(catalog.referenced(owner, namespace)));
         }
         self.wanted_pods = children::wanted_pods(body.value);
-        if !self.children.is_empty() && children::fails_to_create(body.value) {
-            self.children.clear();
-        }
+        self.children.iter_mut().for_each(|(_, children)| children.on_owner_seen(body.value));
     }
 
     pub fn learn_labels(&mut self, body: &Body<'_>) {

@@ -11,7 +11,7 @@ use crate::{
     finding::{Edit, HashKey, Reveal},
     policy::{Policy, Scope, ShowValues, Subject},
     time::Time,
-    write::Writer,
+    write::{Body, Write, Writer},
 };
 
 const MAX_EDITS: usize = 20;
@@ -26,7 +26,10 @@ pub fn find(manifests: &[Manifest<'_>]) -> Vec<Problem> {
         }
         // These are the user's own files, so all but a Secret's values show.
         let resource = second.object.qualified_resource();
-        let mut reveal = Reveal::new(&key, &Scope::new(&policy, Subject::new(&resource, "", "", &nobody)));
+        let [old, new] = [first, second].map(|manifest| Body::of(manifest.document.root()));
+        let [group, plural] = [&second.object.group, &second.object.resource].map(|name| name.as_str().into());
+        let write = Write { group, resource: plural, old, new, ..Write::default() };
+        let mut reveal = Reveal::new(&key, &Scope::new(&policy, Subject::new(&resource, "", "", &nobody)), &write);
         reveal.setting = ShowValues::All;
         let changes = Diff::between(first.document.root(), second.document.root(), Time(0)).changes;
         let changes =

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     history::{Act, Trigger},
+    software::Role,
     text::listed,
     write::{Observed, Writer},
 };
@@ -33,7 +34,8 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
 
 fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
     let (who, field, writers) = (&facts.who, facts.field(), &facts.writers);
-    let appliers: Vec<_> = writers.iter().filter(|(writer, _)| !writer.is_autoscaler()).map(|(_, name)| name).collect();
+    let appliers: Vec<_> =
+        writers.iter().filter(|(writer, _)| !writer.is(Role::Autoscaler)).map(|(_, name)| name).collect();
     let all_share = |same: fn(&Writer, &Writer) -> bool| {
         writers.len() > 1 && writers.windows(2).all(|pair| same(pair[0].0, pair[1].0))
     };

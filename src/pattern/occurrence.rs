@@ -23,7 +23,7 @@ pub struct Occurrence<'a> {
     pub recurrence: Option<&'a Recurrence<'a>>,
     pub clues: Clues,
     pub timing: Timing,
-    pub substance: Substance,
+    pub substance: Substance<'a>,
     /// Whether etcd stores something for it.
     pub is_stored: bool,
     /// When another user last changed the object, if that was moments ago.
@@ -31,12 +31,12 @@ pub struct Occurrence<'a> {
 }
 
 /// What a refusal of the write would lose.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Substance {
+#[derive(Clone, Copy, Default)]
+pub enum Substance<'a> {
     /// Nothing: it only repeats the loop.
     Repeat,
-    /// A change that the loop does not explain.
-    News,
+    /// These changes, which may or may not be all the loop's.
+    Changes(&'a Update<'a>),
     /// Something that the cluster needs, such as an object that is missing.
     #[default]
     Essential,
@@ -71,7 +71,7 @@ impl<'a> Occurrence<'a> {
             opponents: &update.moves.opponents,
             clues: Clues { part, author: update.author, ..Clues::default() },
             timing: update.timing,
-            substance: if update.brings_news() { Substance::News } else { Substance::Repeat },
+            substance: Substance::Changes(update),
             is_stored: update.is_stored,
             follows: update.follows,
             ..Self::default()

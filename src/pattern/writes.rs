@@ -33,7 +33,7 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
 pub fn any_write(act: &Act<'_>, detected: Option<&Occurrence<'_>>) -> Option<Occurrence<'static>> {
     let is_stored = detected.is_none_or(|occurrence| occurrence.is_stored);
     (act.timing() != Timing::RivalAttempt && !matches!(act, Act::Event(_))).then(|| Occurrence {
-        substance: Substance::News,
+        substance: Substance::Repeat,
         is_stored,
         ..Occurrence::default()
     })

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     pattern::{Pattern, Refusal},
+    software::Role,
     text::listed,
     write::{Writer, guess_resource},
     yaml::{Mistake, Node},
@@ -68,7 +69,7 @@ fn on_refusals(rule: &Rule, top: &Rule, advise: &mut impl FnMut(&[&str], String)
         advise(
             place,
             format!(
-                "this refuses {risky}: a reconciler that stops at its first error will not reach its real changes until the budget drains; list only the other patterns in `refuse` to avoid that"
+                "this refuses {risky}: a reconciler that stops at its first error will not reach its real changes until its next turn; list only the other patterns in `refuse` to avoid that"
             ),
         );
     }
@@ -78,8 +79,13 @@ fn on_refusals(rule: &Rule, top: &Rule, advise: &mut impl FnMut(&[&str], String)
     if refuses(Pattern::Fight) && rule.winner.is_none() && top.winner.is_none() {
         advise(place, "no `winner` is named, so the side of a fight that goes over budget first loses; add `winner: {users: [...]}`".into());
     }
+    for manager in rule.matches.managers.iter().flat_map(|globs| globs.texts()) {
+        if let Some(caution) = (Writer { manager: Some(manager.into()), ..Writer::default() }).when_refused() {
+            advise(&["match", "managers"], format!("this can refuse `{manager}`. {caution}"));
+        }
+    }
     for user in rule.matches.users.iter().flat_map(|globs| globs.texts()) {
-        if !user.contains('*') && (Writer { user: user.into(), ..Writer::default() }).is_control_plane() {
+        if !user.contains('*') && (Writer { user: user.into(), ..Writer::default() }).is(Role::Platform) {
             advise(
                 &["match", "users"],
                 format!("naming `{user}` lifts its protection: this rule can refuse a part of the control plane"),
@@ -103,6 +109,7 @@ mod tests {
         assert!(advice("{action: reject, budgets: {noop: 3/1m}}").contains("this refuses noop"));
         assert!(advice("{action: reject}").contains("no `winner`"));
         assert!(advice("{action: reject, refuse: [event]}").contains("never refused"));
+        assert!(advice("{action: reject, match: {managers: [helm]}}").contains("half applied"));
         assert!(advice("match: {resources: [Deployment]}").contains("write `deployments`"));
         assert_eq!(advice("{action: reject, winner: {users: [a]}}"), "");
     }

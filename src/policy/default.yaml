@@ -8,13 +8,16 @@ mode: audit
 action: annotate
 # What reject applies to. Refusing the other patterns can keep a reconciler from its real work.
 refuse: [fight, flap, timestamp, reorder]
+# A throttled loop gets one write through at least this often.
+maxWait: 10m
 annotateObjects: false
 # Refusing this many users at once means that the policy is wrong, not the writers.
 breaker: {users: 20, per: 5m}
 
 # Per object and user. N/D is exceeded by write N+1 within any trailing D.
 # Writes within `coalesce` of the last counted one are not counted, so only a loop that lasts adds up.
-# Most patterns have a quick limit for hot loops and a patient one for slow loops.
+# Most patterns have a quick limit for hot loops, and a patient one, over more than 5m, for slow loops.
+# The patient limits here find loops. They refuse writes only where your own policy asks for it.
 budgets:
   # A resync every five minutes or slower passes.
   noop: [30/1m, {max: 13, per: 1h, coalesce: 1m}]
@@ -40,16 +43,21 @@ budgets:
 writerBudgets:
   noop: 3000/5m
 
-# Findings get pasted into public bug reports. safe shows numbers, booleans, times and the strings below,
-# and a keyed hash of the rest. A Secret's values never show.
+# Findings get pasted into public bug reports. safe shows numbers, booleans, times, durations, quantities and the
+# strings at the paths below, and a keyed hash of the rest. A Secret's values never show.
 showValues: safe
 safeFields:
-  - metadata.labels
+  - metadata.labels["*"]
   - metadata.finalizers
-  - metadata.ownerReferences
-  - "*.metadata.labels"
-  - "*.selector"
-  - "*Selector"
+  - metadata.ownerReferences[*].apiVersion
+  - metadata.ownerReferences[*].uid
+  - '*.metadata.labels["*"]'
+  - '*.matchLabels["*"]'
+  - "*.matchExpressions[*].key"
+  - "*.matchExpressions[*].operator"
+  - "*.matchExpressions[*].values"
+  - '*.nodeSelector["*"]'
+  - status.selector
   - "*.image"
   - "*.imagePullPolicy"
   - "*.name"
@@ -63,15 +71,24 @@ safeFields:
   - "*.type"
   - "*.protocol"
   - "*.phase"
-  - "*.resources.limits"
-  - "*.resources.requests"
+  - "*.mountPath"
+  - "*.topologyKey"
+  - '*.resources.limits["*"]'
+  - '*.resources.requests["*"]'
   - rules[*].resources
-  - "*.tolerations"
+  - "*.tolerations[*].key"
+  - "*.tolerations[*].operator"
+  - "*.tolerations[*].value"
+  - "*.tolerations[*].effect"
+  - spec.taints[*].key
+  - spec.taints[*].value
+  - spec.taints[*].effect
   - "*.failurePolicy"
   - "*.ip"
   - "*IP"
   - "*IPs"
   - "*.addresses"
+  - "*.addresses[*].address"
   - "*.hostname"
   - "*.conditions[*].status"
   - "*.conditions[*].reason"
@@ -79,14 +96,6 @@ safeFields:
 # The built-in rules: what is known to be healthy. They come after your rules and before your top level.
 # `builtinRules: false` drops them.
 rules:
-  # Locks are renewed every few seconds and change hands. That is their job.
-  - name: leader-election
-    ignoreFields:
-      - metadata.annotations["control-plane.alpha.kubernetes.io/leader"]
-  - name: leases
-    match: {resources: [leases.coordination.k8s.io]}
-    budgets: {noop: 120/1m, timestamp: unlimited, rewrite: unlimited, flap: unlimited, fight: unlimited, conflict: 120/1m}
-
   # Patroni keeps its leader lock, member state and log position in annotations, and renews them every 10 s.
   - name: patroni
     match: {resources: [configmaps, endpoints, pods]}
@@ -163,40 +172,6 @@ rules:
       except: {eventTypes: [Warning]}
     budgets: {turnover: unlimited, runaway: unlimited, recreate: 60/1m, event: unlimited}
 
-  # These mirror which pods are ready. A crashing pod shows in its own Events.
-  - name: endpoints-follow-pods
-    match: {resources: [endpoints, endpointslices.discovery.k8s.io], fields: [subsets, endpoints, 'metadata.annotations["endpoints.kubernetes.io/*"]']}
-    budgets: {flap: 600/1m, rewrite: unlimited, timestamp: unlimited, reorder: 600/1m}
-
-  # Autoscalers follow the load up and down, at most every 15 s. A second writer of the count is still a fight.
-  - name: autoscaling
-    match: {subresources: [scale]}
-    budgets: {flap: 20/1m, rewrite: 120/1m}
-
-  # A ReplicaSet follows its Deployment, so this is reported only as the consequence of a loop there.
-  - name: replica-set-scaling
-    match: {resources: [replicasets.apps], fields: [spec.replicas], managers: [kube-controller-manager]}
-    budgets: {flap: [12/1m, {max: 6, per: 1h, coalesce: 1m}]}
-
-  # Healthy rollouts make no-op and conflicting status writes and swing counts back and forth, for as long as they take.
-  - name: built-in-controllers
-    match:
-      users: ["system:serviceaccount:kube-system:*-controller", "system:serviceaccount:kube-system:horizontal-pod-autoscaler"]
-      # Add-ons live in kube-system too, and give themselves away by their field manager.
-      except: {managers: ["*"], except: {managers: [kube-controller-manager, k3s, rke2]}}
-    budgets: &built-in
-      noop: {max: 1200, per: 30m, coalesce: 1s}
-      timestamp: {max: 1200, per: 30m, coalesce: 1s}
-      reorder: {max: 1200, per: 30m, coalesce: 1s}
-      conflict: {max: 1200, per: 30m, coalesce: 1s}
-      flap: unlimited
-      rewrite: unlimited
-    writerBudgets: {noop: unlimited}
-  - name: control-plane
-    match: {users: ["system:kube-*", "system:node:*", "system:apiserver"]}
-    budgets: *built-in
-    writerBudgets: {noop: unlimited}
-
   # A transition time that moves without a transition is the classic self-waking controller, at any pace.
   - name: transition-times
     match: {subresources: [status], fields: ["*.lastTransitionTime"]}
@@ -233,9 +208,6 @@ rules:
     match:
       eventTypes: [Normal]
       reasons: [ScalingReplicaSet, SuccessfulRescale, "KEDAScaleTarget*", ReconciliationSucceeded, GitOperationSucceeded, ArtifactUpToDate, Valid, Sync, EnsuringLoadBalancer, EnsuredLoadBalancer, UpdatedLoadBalancer, Unconsolidatable, DisruptionBlocked, NoPods, ScaleDown]
-    budgets: {event: unlimited}
-  - name: scaling-events
-    match: {resources: [replicasets.apps, statefulsets.apps, replicationcontrollers], reasons: [SuccessfulCreate, SuccessfulDelete]}
     budgets: {event: unlimited}
   # A Normal Event has to repeat for an hour and a half, more often than every four minutes.
   - name: normal-events

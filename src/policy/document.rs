@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    glob::{FieldGlobs, Globs},
-    limit::{Budget, Limit, Period},
+    fields::FieldGlobs,
+    limit::{Budget, Limit, MaxWait, Period},
     words::{Action, ApiVersion, DocumentKind, Mode, ShowValues},
 };
-use crate::pattern::Pattern;
+use crate::{glob::Globs, pattern::Pattern};
 
 /// The rule name that stands for the top level.
 pub const TOP_LEVEL: &str = "default";
@@ -41,6 +41,8 @@ macro_rules! with_settings {
             pub refuse: Option<Vec<Pattern>>,
             /// Sent as Retry-After. Clients sleep inside the call, so a controller's worker stalls as long.
             pub retry_after: Option<Period>,
+            /// A throttled loop gets one write through at least this often.
+            pub max_wait: Option<MaxWait>,
             /// Limits per object and user, by pattern.
             #[serde(default, deserialize_with = "or_empty")]
             pub budgets: Budgets,
@@ -54,7 +56,7 @@ macro_rules! with_settings {
             pub ignore_fields: FieldGlobs,
             /// Which values findings may show.
             pub show_values: Option<ShowValues>,
-            /// Fields whose strings `showValues: safe` shows. Adds up across rules.
+            /// Fields whose strings `showValues: safe` shows, without what lies below them. Adds up across rules.
             #[serde(default, deserialize_with = "or_empty")]
             pub safe_fields: FieldGlobs,
             /// Fields whose values appear nowhere. Adds up across rules.
@@ -99,6 +101,9 @@ with_settings! {
         /// This rule only says what it would reject.
         #[serde(default)]
         pub dry_run: bool,
+        /// It is part of the default policy.
+        #[serde(skip)]
+        pub is_built_in: bool,
     }
 }
 
@@ -175,9 +180,11 @@ impl Document {
             name: TOP_LEVEL.into(),
             matches: Match::default(),
             dry_run: false,
+            is_built_in: false,
             action: self.action,
             refuse: self.refuse,
             retry_after: self.retry_after,
+            max_wait: self.max_wait,
             budgets: self.budgets,
             writer_budgets: self.writer_budgets,
             winner: self.winner,

@@ -2,13 +2,13 @@
 
 use super::{
     document::{Rule, TOP_LEVEL, Who},
-    glob::Globs,
+    limit::Limit,
     matching::is_writer,
     rules::Policy,
     scope::Scope,
     words::Action,
 };
-use crate::{pattern::Pattern, time::Span, write::Writer};
+use crate::{pattern::Pattern, software::Role, time::Span, write::Writer};
 
 pub struct Enforcement<'a> {
     pub action: Action,
@@ -17,56 +17,88 @@ pub struct Enforcement<'a> {
     pub refuses: bool,
     pub dry_run: bool,
     pub retry_after: Option<Span>,
+    /// `None` is unlimited.
+    pub max_wait: Option<Span>,
     pub annotate_objects: bool,
     policy: &'a Policy,
-    winner: Option<&'a Who>,
-    named_users: [Option<&'a Globs>; 2],
+    chooser: &'a Rule,
+    budget_rule: &'a Rule,
+    winner: Option<(&'a Rule, &'a Who)>,
+    /// The user's own `refuse` lists the pattern.
+    is_asked_for: bool,
 }
 
 impl<'a> Enforcement<'a> {
     pub fn new(scope: &Scope<'a>, pattern: Pattern, budget_rule: &'a Rule) -> Self {
         let rules = &scope.policy.rules;
         let (chosen_at, action) = scope.first(|rule| rule.action).unwrap_or((rules.len() - 1, Action::default()));
-        let chooser = &rules[chosen_at];
+        let (chooser, refuse) = (&rules[chosen_at], scope.first(|rule| rule.refuse.as_ref()));
         let listed = |(listed_at, listed): (usize, &Vec<Pattern>)| {
             listed.contains(&pattern) || (listed_at > chosen_at && chooser.sets_budget(pattern))
         };
+        let first_trial = scope.first(|rule| rule.dry_run.then_some(()));
         Self {
             action,
             rule: if chooser.name == TOP_LEVEL { &budget_rule.name } else { &chooser.name },
-            refuses: action == Action::Reject && scope.first(|rule| rule.refuse.as_ref()).is_some_and(listed),
-            dry_run: scope.first(|rule| rule.dry_run.then_some(())).is_some_and(|(position, ())| position <= chosen_at),
+            refuses: action == Action::Reject && refuse.is_some_and(listed),
+            dry_run: first_trial.is_some_and(|(position, ())| position <= chosen_at) || scope.is_counted_on_trial(),
             retry_after: scope.first(|rule| rule.retry_after).map(|(_, period)| period.0),
+            max_wait: scope.first(|rule| rule.max_wait).and_then(|(_, wait)| wait.0),
             annotate_objects: action > Action::Log
                 && scope.first(|rule| rule.annotate_objects).is_some_and(|(_, wanted)| wanted),
             policy: scope.policy,
-            winner: scope.first(|rule| rule.winner.as_ref()).map(|(_, winner)| winner),
-            named_users: [chooser, budget_rule].map(|rule| rule.matches.users.as_ref()),
+            chooser,
+            budget_rule,
+            winner: scope.first(|rule| rule.winner.as_ref()).map(|(position, winner)| (&rules[position], winner)),
+            is_asked_for: refuse.is_some_and(|(at, listed)| !rules[at].is_built_in && listed.contains(&pattern)),
         }
     }
 
-    pub fn is_protected(&self, writer: &Writer) -> bool {
+    /// Whether this limit is one of the default policy's patient ones, and the user has not asked for more than finding.
+    pub fn only_finds(&self, limit: Limit, fields: &[&str]) -> bool {
+        let names = |rule: &Rule| fields.iter().any(|path| rule.names_field(path));
+        limit.is_patient()
+            && self.budget_rule.is_built_in
+            && !self.is_asked_for
+            && !names(self.chooser)
+            && !self.winner.is_some_and(|(rule, _)| names(rule))
+    }
+
+    /// Whether one rule names both this field and who is to have it.
+    pub fn settles(&self, path: &str) -> bool {
+        self.winner.is_some_and(|(rule, who)| who.has_keys() && rule.names_field(path))
+    }
+
+    /// In `protectedWriters`.
+    pub fn is_listed(&self, writer: &Writer) -> bool {
         let listed = &self.policy.protected;
-        let lifted = self.named_users[0].is_some_and(|users| users.texts().any(|user| user == writer.user));
-        (writer.is_control_plane() && !lifted)
-            || listed.users.matches(&writer.user)
-            || writer.groups.iter().any(|group| listed.groups.matches(group))
+        listed.users.matches(&writer.user) || writer.groups.iter().any(|group| listed.groups.matches(group))
+    }
+
+    pub fn is_protected(&self, writer: &Writer) -> bool {
+        let mut named = self.chooser.matches.users.iter().flat_map(|users| users.texts());
+        self.is_listed(writer) || (writer.is(Role::Platform) && !named.any(|user| user == writer.user))
     }
 
     pub fn is_person(&self, writer: &Writer) -> bool {
-        !writer.is_service_account()
-            && !writer.is_control_plane()
-            && !self.named_users.iter().flatten().any(|users| users.singles_out(&writer.user))
-    }
-
-    pub fn may_refuse(&self, writer: &Writer) -> bool {
-        !self.is_protected(writer) && !self.is_person(writer)
+        let own_rules = [self.chooser, self.budget_rule].into_iter().filter(|rule| !rule.is_built_in);
+        writer.is_person()
+            && !own_rules.filter_map(|rule| rule.matches.users.as_ref()).any(|users| users.singles_out(&writer.user))
     }
 
     pub fn is_winner(&self, writer: &Writer) -> bool {
-        self.winner.is_some_and(|who| {
-            (who.users.is_some() || who.groups.is_some() || who.managers.is_some())
-                && is_writer(writer, &who.users, &who.groups, &who.managers)
-        })
+        self.winner.is_some_and(|(_, who)| who.has_keys() && is_writer(writer, &who.users, &who.groups, &who.managers))
+    }
+}
+
+impl Who {
+    fn has_keys(&self) -> bool {
+        self.users.is_some() || self.groups.is_some() || self.managers.is_some()
+    }
+}
+
+impl Rule {
+    fn names_field(&self, path: &str) -> bool {
+        self.matches.fields.as_ref().is_some_and(|fields| fields.covers(path))
     }
 }

@@ -14,6 +14,7 @@ use crate::{
 };
 
 pub const MAX_LIMITS: usize = 4;
+const LONGEST_QUICK: Span = Span::minutes(5);
 
 /// Exceeded by write `max + 1` within any trailing `per`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -31,6 +32,10 @@ pub struct Budget(pub Vec<Limit>);
 /// A duration that is more than zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Period(pub Span);
+
+/// A duration, or `None` for `unlimited`.
+#[derive(Clone, Copy, Debug)]
+pub struct MaxWait(pub Option<Span>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LimitError {
@@ -58,6 +63,16 @@ impl Limit {
             return Err(LimitError::Unreachable(self));
         }
         Ok(self)
+    }
+
+    /// Whether it is there to find slow loops, and not hot ones.
+    pub fn is_patient(self) -> bool {
+        self.per > LONGEST_QUICK
+    }
+
+    /// The pause between writes at which it is just not exceeded. `None` if it allows no write.
+    pub fn pace(self) -> Option<Span> {
+        (self.max > 0).then(|| self.per / self.max.into())
     }
 
     /// As a policy would spell it.
@@ -109,6 +124,24 @@ impl FromStr for Period {
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         parsed(deserializer, "a duration such as 5m")
+    }
+}
+
+impl FromStr for MaxWait {
+    type Err = LimitError;
+
+    fn from_str(text: &str) -> Result<Self, LimitError> {
+        if text.trim().eq_ignore_ascii_case("unlimited") {
+            Ok(Self(None))
+        } else {
+            Ok(Self(Some(text.parse::<Period>()?.0)))
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for MaxWait {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "a duration such as 10m, or `unlimited`")
     }
 }
 
@@ -174,6 +207,16 @@ impl JsonSchema for Period {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": "string", "pattern": "^([0-9.]+(ms|s|m|h|d))+$"})
+    }
+}
+
+impl JsonSchema for MaxWait {
+    fn schema_name() -> Cow<'static, str> {
+        "MaxWait".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"const": "unlimited"}, generator.subschema_for::<Period>()]})
     }
 }
 

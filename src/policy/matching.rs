@@ -1,10 +1,8 @@
 //! Whether a rule matches a write.
 
-use super::{
-    document::{Match, Rule},
-    glob::Globs,
-};
+use super::document::{Match, Rule};
 use crate::{
+    glob::Globs,
     json::Value,
     write::{Observed, Writer},
 };

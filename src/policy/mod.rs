@@ -5,22 +5,25 @@
 //! [`Limit`]s, and an [`Enforcement`] is what the policy does about a loop that is over one.
 
 mod advice;
+mod defaults;
 mod document;
 mod enforcement;
-mod glob;
+mod fields;
 mod limit;
 mod matching;
 mod read;
 mod rules;
 mod scope;
+mod visibility;
 mod words;
 
+pub use defaults::DEFAULT_YAML;
 pub use document::{Per, Rule, TOP_LEVEL};
 pub use enforcement::Enforcement;
-pub use glob::FieldGlobs;
+pub use fields::FieldGlobs;
 pub use limit::{Limit, MAX_LIMITS};
 pub use matching::Subject;
 pub use read::{CONFIGMAP_KEY, MAX_POLICY_BYTES};
-pub use rules::{DEFAULT_YAML, PAUSE_ANNOTATION, Policy};
+pub use rules::{PAUSE_ANNOTATION, Policy};
 pub use scope::Scope;
 pub use words::{Action, Mode, ShowValues};

@@ -1,25 +1,20 @@
 //! A policy in force: the user's rules, with the built-in ones and the defaults beneath them.
 
-use std::sync::LazyLock;
-
 use super::{
+    defaults::DEFAULTS,
     document::{Document, Per, ProtectedWriters, Rule},
     limit::Limit,
-    words::Mode,
+    visibility,
+    words::{Action, Mode},
 };
 use crate::{
     key::{PolicyKey, VisibilityKey},
     pattern::Pattern,
-    text::hash_of,
     time::Span,
     yaml::Mistake,
 };
 
-pub const DEFAULT_YAML: &str = include_str!("default.yaml");
 pub const PAUSE_ANNOTATION: &str = "churnguard.io/pause";
-
-static DEFAULTS: LazyLock<Document> =
-    LazyLock::new(|| serde_saphyr::from_str(DEFAULT_YAML).expect("the default policy is valid"));
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -44,7 +39,9 @@ pub(super) struct Shortlists {
     /// By pattern, then per object and per writer.
     pub budgets: Vec<[Vec<usize>; 2]>,
     pub ignoring: Vec<usize>,
+    pub trials: Vec<usize>,
     reads_labels: bool,
+    rejects: bool,
 }
 
 impl Default for Policy {
@@ -55,7 +52,8 @@ impl Default for Policy {
 
 impl Policy {
     pub(super) fn new(mut document: Document, key: PolicyKey, advice: Vec<Mistake>) -> Self {
-        let (builtin_rules, default_top) = DEFAULTS.clone().into_rules();
+        let (mut builtin_rules, mut default_top) = DEFAULTS.clone().into_rules();
+        builtin_rules.iter_mut().chain([&mut default_top]).for_each(|rule| rule.is_built_in = true);
         let (mode, protected) =
             (document.mode.unwrap_or_default(), document.protected_writers.take().unwrap_or_default());
         let (breaker, default_breaker) = (document.breaker.unwrap_or_default(), DEFAULTS.breaker.unwrap_or_default());
@@ -66,17 +64,11 @@ impl Policy {
         }
         rules.extend(builtin_rules.into_iter().filter(|_| keeps_builtin_rules));
         rules.extend([top, default_top]);
-        let hiding = rules.iter().filter(|rule| {
-            rule.show_values.is_some() || !rule.redact_fields.is_empty() || !rule.safe_fields.is_empty()
-        });
-        let hiding: Vec<_> = hiding
-            .map(|rule| format!("{:?}", (&rule.matches, rule.show_values, &rule.redact_fields, &rule.safe_fields)))
-            .collect();
         Self {
             mode,
             paused: false,
             key,
-            visibility: VisibilityKey(hash_of(hiding.iter().map(String::as_str))),
+            visibility: visibility::key_of(&rules),
             breaker_users: breaker.users.or(default_breaker.users).unwrap_or_default() as usize,
             breaker_per: breaker.per.or(default_breaker.per).map_or(Span::ZERO, |per| per.0),
             advice,
@@ -94,6 +86,11 @@ impl Policy {
     /// Whether any rule looks at labels, which then have to be remembered for writes through `/scale`.
     pub fn reads_labels(&self) -> bool {
         self.shortlists.reads_labels
+    }
+
+    /// Whether any rule has the action `reject`.
+    pub fn rejects(&self) -> bool {
+        self.shortlists.rejects
     }
 
     pub fn schema() -> serde_json::Value {
@@ -117,6 +114,8 @@ impl Shortlists {
         Self {
             budgets: Pattern::ALL.iter().copied().map(setting).collect(),
             ignoring: those(&|rule| !rule.ignore_fields.is_empty()),
+            trials: those(&|rule| rule.dry_run),
+            rejects: rules.iter().any(|rule| rule.action == Some(Action::Reject)),
             reads_labels: rules.iter().any(|rule| rule.matches.reads(&|keys| keys.labels.is_some())),
         }
     }

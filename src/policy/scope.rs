@@ -19,11 +19,28 @@ use crate::{
 pub struct Scope<'a> {
     pub policy: &'a Policy,
     pub subject: Subject<'a>,
+    /// Whether rules with `dryRun` count.
+    has_trials: bool,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(policy: &'a Policy, subject: Subject<'a>) -> Self {
-        Self { policy, subject }
+        Self { policy, subject, has_trials: true }
+    }
+
+    /// The same without the rules that have `dryRun`, if any of them matches.
+    pub fn without_trials(&self) -> Option<Self> {
+        self.matching(&self.policy.shortlists.trials).next().map(|_| Self { has_trials: false, ..*self })
+    }
+
+    /// Whether a rule with `dryRun` ignores fields of this object, and so changes what its writes count as.
+    pub(super) fn is_counted_on_trial(&self) -> bool {
+        let mut trials = self.policy.shortlists.trials.iter().map(|position| &self.policy.rules[*position]);
+        trials.any(|rule| !rule.ignore_fields.is_empty() && rule.matches.holds_for_object(&self.subject))
+    }
+
+    fn holds(&self, rule: &Rule) -> bool {
+        (self.has_trials || !rule.dry_run) && rule.matches.holds(&self.subject)
     }
 
     /// A setting from the first matching rule that has it, with that rule's position.
@@ -31,7 +48,7 @@ impl<'a> Scope<'a> {
         let rules = self.policy.rules.iter().enumerate();
         rules
             .filter_map(|(position, rule)| Some((position, setting(rule)?)))
-            .find(|(position, _)| self.policy.rules[*position].matches.holds(&self.subject))
+            .find(|(position, _)| self.holds(&self.policy.rules[*position]))
     }
 
     /// The limits and the rule that sets them, unless the pattern is unlimited.
@@ -41,7 +58,7 @@ impl<'a> Scope<'a> {
     }
 
     fn matching(&self, positions: &[usize]) -> impl Iterator<Item = &'a Rule> {
-        positions.iter().map(|position| &self.policy.rules[*position]).filter(|rule| rule.matches.holds(&self.subject))
+        positions.iter().map(|position| &self.policy.rules[*position]).filter(|rule| self.holds(rule))
     }
 
     pub fn show_values(&self) -> ShowValues {

@@ -16,6 +16,11 @@ pub fn explain(finding: &Finding, others: &[Finding], out: &mut Terminal) {
     out.heading("What to do");
     out.paragraph(Style::Green, "  ", &finding.hint);
 
+    if let Some(why) = &finding.not_refused {
+        out.heading("Why nothing is refused");
+        out.paragraph(Style::Yellow, "  ", why);
+    }
+
     out.heading("Writers");
     for (entry, name) in finding.writers.iter().zip(finding.writer_names()) {
         out.paragraph(Style::Plain, "  ", &format!("{name}: {}", counted(entry.writes, "write")));

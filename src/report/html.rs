@@ -208,6 +208,7 @@ fn details(finding: &Finding, (cause, consequences): (&Finding, &[Finding])) -> 
         div.body {
             (chart(finding))
             p.hint { strong { "What to do: " } (printable(&finding.hint)) }
+            @if let Some(why) = &finding.not_refused { p.warn { strong { "Not refused: " } (printable(why)) } }
             div.columns {
                 div {
                     h3 { "Last writes" }

@@ -1,10 +1,17 @@
 //! Policy rules that are ready to paste.
 
+use std::collections::BTreeSet;
+
 use crate::{
     finding::Finding,
     pattern::{Pattern, Refusal},
+    software::Role,
+    time::Span,
     write::Writer,
 };
+
+/// Two writes at this period span the default `maxWait`.
+const SLOW: Span = Span::minutes(5);
 
 /// Why no rule can throttle a loop.
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +44,7 @@ pub fn enforce(finding: &Finding) -> Result<String, Unrefusable> {
     if finding.object.namespace == "kube-system" || finding.object.resource.ends_with("webhookconfigurations") {
         return Err(Unrefusable::Object);
     }
-    let is_refusable = |writer: &&Writer| writer.is_service_account() && !writer.is_control_plane();
+    let is_refusable = |writer: &&Writer| writer.is_service_account() && !writer.is(Role::Platform);
     if !writers().any(|writer| is_refusable(&writer)) {
         return Err(Unrefusable::Writers);
     }
@@ -46,13 +53,27 @@ pub fn enforce(finding: &Finding) -> Result<String, Unrefusable> {
         rule("throttle", finding, false),
         finding.pattern
     );
+    if finding.period() >= SLOW {
+        snippet += "    # Otherwise a loop this slow always finds that its turn has come.\n    maxWait: unlimited\n";
+    }
     if finding.pattern.definition().refusal.is_risky() {
         snippet += "    # A reconciler that stops at a refused write does not reach its real changes.\n";
     }
-    let winner = writers().find(|writer| !is_refusable(writer)).or(writers().next());
-    if let Some(winner) =
-        winner.filter(|winner| finding.pattern == Pattern::Fight && writers().any(|other| other.user != winner.user))
-    {
+    // A new value always passes, so refusing the side that brings one would refuse nothing.
+    let has_new_values = |writer: &&Writer| {
+        let own = finding.evidence.iter().filter(|evidence| evidence.writer.same_process(writer));
+        let values: Vec<_> = own.filter_map(|evidence| evidence.changes.first()).map(|edit| &edit.to).collect();
+        values.len() > 1 && values.windows(2).all(|pair| pair[0] != pair[1])
+    };
+    let winner = writers().find(|writer| !is_refusable(writer)).or_else(|| writers().find(has_new_values));
+    let winner = winner.or_else(|| writers().find(|writer| writer.when_refused().is_some())).or(writers().next());
+    let winner =
+        winner.filter(|winner| finding.pattern == Pattern::Fight && writers().any(|other| other.user != winner.user));
+    let refused = writers().filter(|writer| is_refusable(writer) && winner != Some(writer));
+    for caution in refused.filter_map(Writer::when_refused).collect::<BTreeSet<_>>() {
+        textwrap::wrap(caution, 90).iter().for_each(|line| snippet += &format!("    # {line}\n"));
+    }
+    if let Some(winner) = winner {
         snippet += &format!(
             "    # The side that keeps writing. Check that it is the right one.\n    winner:\n      users: [{}]\n",
             quoted(&winner.user)

@@ -26,6 +26,7 @@ pub fn findings(report: &Report, out: &mut Terminal) {
         if cause.rejected + cause.would_reject > 0 {
             out.paragraph(Style::Red, "  ", &format!("Under {}.", wording::rule(cause)));
         }
+        cause.not_refused.iter().for_each(|why| out.paragraph(Style::Yellow, "  Not refused: ", why));
         // A replay has no `explain` to turn to.
         if report.summary.is_some() {
             cause.message.iter().for_each(|message| out.paragraph(Style::Plain, "  Event: ", message));

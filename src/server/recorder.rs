@@ -140,6 +140,7 @@ fn line(Item { time, review, writer, state }: &Item, key: &HashKey) -> Option<St
                         ..Subject::new(&resource, &write.namespace, &write.name, writer)
                     },
                 ),
+                &write,
             )
         })
         .collect();

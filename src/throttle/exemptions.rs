@@ -1,14 +1,18 @@
 //! The writes that no policy can refuse.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     key::NamespaceKey,
     time::{Span, Time},
-    write::{Operation, Write},
+    write::{Observed, Operation, Outcome, Write},
 };
 
 const MAX_TERMINATING: usize = 10_000;
+/// Another webhook may still refuse the DELETE, so it counts only until a watch can have confirmed it.
+const DELETION_ALLOWED: Span = Span::seconds(5);
+/// Without a watch, nothing tells when the namespace is gone.
+const SEEN_GOING: Span = Span::hours(1);
 
 /// What belongs to churnguard itself.
 #[derive(Clone, Debug, Default)]
@@ -21,16 +25,18 @@ pub struct Identity {
 
 pub struct Exemptions {
     pub identity: Identity,
-    /// The namespaces that are being deleted, and since when that is known.
-    terminating: HashMap<NamespaceKey, Time>,
+    /// The namespaces that a watch shows to be terminating.
+    listed: HashSet<NamespaceKey>,
+    /// Those that writes suggest to be, and until when.
+    reviewed: HashMap<NamespaceKey, Time>,
 }
 
 impl Exemptions {
     pub(super) fn new(identity: Identity) -> Self {
-        Self { identity, terminating: HashMap::new() }
+        Self { identity, listed: HashSet::new(), reviewed: HashMap::new() }
     }
 
-    pub(super) fn cover(&self, write: &Write<'_>) -> bool {
+    pub(super) fn cover(&self, Observed { write, now, .. }: &Observed<'_>) -> bool {
         let (own, namespace) =
             (&self.identity, if write.is("", "namespaces") { &write.name } else { &write.namespace });
         write.subresource == "eviction"
@@ -41,30 +47,38 @@ impl Exemptions {
             || own.policy.as_ref().is_some_and(|(namespace, name)| {
                 write.is("", "configmaps") && write.namespace == *namespace && write.name == *name
             })
-            || self.terminating.contains_key(&NamespaceKey::of(namespace))
+            || self.listed.contains(&NamespaceKey::of(namespace))
+            || self.reviewed.get(&NamespaceKey::of(namespace)).is_some_and(|until| now < until)
     }
 
     pub fn on_write(&mut self, write: &Write<'_>, now: Time) {
         if !write.is("", "namespaces") {
             return;
         }
-        let key = NamespaceKey::of(&write.name);
-        if write.operation == Operation::Delete || write.body().is_some_and(|body| body.metadata.deleting) {
-            if self.terminating.len() >= MAX_TERMINATING {
-                self.terminating.retain(|_, since| now - *since < Span::minutes(10));
-            }
-            if self.terminating.len() < MAX_TERMINATING {
-                self.terminating.insert(key, now);
-            }
-        } else {
-            self.terminating.remove(&key);
+        let (key, is_deletion) = (NamespaceKey::of(&write.name), write.operation == Operation::Delete);
+        let is_going = write.body().is_some_and(|body| body.metadata.deleting);
+        let lasts = match write.outcome {
+            _ if is_going => SEEN_GOING,
+            Outcome::Succeeded if is_deletion => SEEN_GOING,
+            Outcome::Attempted if is_deletion => DELETION_ALLOWED,
+            // The CREATE of a name that is still going fails.
+            Outcome::Attempted if write.operation == Operation::Create => return,
+            _ => Span::ZERO,
+        };
+        if self.reviewed.len() >= MAX_TERMINATING {
+            self.reviewed.retain(|_, until| *until > now);
+        }
+        if lasts == Span::ZERO {
+            self.reviewed.remove(&key);
+        } else if self.reviewed.len() < MAX_TERMINATING {
+            self.reviewed.insert(key, now + lasts);
         }
     }
 
-    /// Replaces what reviews have shown of namespaces being deleted with the full list.
+    /// Takes the full list of namespaces being deleted, which is surer than what reviews have shown.
     pub fn set_terminating(&mut self, namespaces: impl IntoIterator<Item = String>, now: Time) {
+        self.listed = namespaces.into_iter().map(|name| NamespaceKey::of(&name)).collect();
         // A deletion that was just reviewed may not be in the list yet.
-        self.terminating.retain(|_, since| now - *since < Span::seconds(10));
-        self.terminating.extend(namespaces.into_iter().map(|name| (NamespaceKey::of(&name), now)));
+        self.reviewed.values_mut().for_each(|until| *until = (*until).min(now + DELETION_ALLOWED));
     }
 }

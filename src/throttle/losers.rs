@@ -1,41 +1,71 @@
-//! Picks the side of a fight to refuse and keeps to it, so that one side can always write.
+//! Picks one of two writers to lose all their fights, so that the other can always write.
 
-use std::sync::Arc;
+use foldhash::HashMap;
 
-use crate::{budget::Budgeted, key::PolicyKey, policy::Enforcement, write::Writer};
+use super::ruling::Spared;
+use crate::{
+    budget::Budgeted,
+    key::{PairKey, PolicyKey},
+    policy::Enforcement,
+    time::Time,
+    write::Writer,
+};
 
-const MAX_LOSERS: usize = 8;
+const MAX_PAIRS: usize = 4096;
 
 #[derive(Default)]
 pub struct Losers {
-    /// In the order in which they lost.
-    writers: Vec<Arc<Writer>>,
+    /// Each loser with the writer that it lost to, and when it was last refused.
+    pairs: HashMap<PairKey, Time>,
     /// The policy under which they did.
     policy: PolicyKey,
 }
 
 impl Losers {
-    pub(super) fn loses(&mut self, budgeted: &Budgeted<'_>, enforcement: &Enforcement<'_>) -> bool {
-        let (me, opponents, policy) =
-            (&budgeted.observed.writer, budgeted.occurrence.opponents, budgeted.scope.policy.key);
-        if std::mem::replace(&mut self.policy, policy) != policy {
-            self.writers.clear();
+    /// The opponents to which the writer loses, or why there is none.
+    pub fn defeats(&self, budgeted: &Budgeted<'_>, enforcement: &Enforcement<'_>) -> Result<Vec<PairKey>, Spared> {
+        let (me, opponents) = (&*budgeted.observed.writer, budgeted.occurrence.opponents);
+        if enforcement.is_winner(me) {
+            return Err(Spared::Winner);
         }
-        let place = |writer: &Writer| self.writers.iter().position(|loser| loser.same_process(writer));
-        let my_place = place(me);
-        let outranks_me =
-            |opponent: &&Arc<Writer>| place(opponent).is_none_or(|theirs| my_place.is_some_and(|mine| mine < theirs));
-        let has_person = opponents.iter().any(|opponent| enforcement.is_person(opponent));
-        let beats_me = |rival: &Arc<Writer>| {
-            enforcement.is_winner(rival)
-                || enforcement.is_protected(rival)
-                || (!enforcement.is_person(rival) && (my_place.is_some() || !has_person))
+        let has_lost = |loser: &Writer, to: &Writer| {
+            self.policy == budgeted.scope.policy.key && self.pairs.contains_key(&key_of(loser, to))
         };
-        let loses = !enforcement.is_winner(me) && opponents.iter().filter(outranks_me).any(beats_me);
-        if loses && my_place.is_none() {
-            self.writers.drain(..self.writers.len().saturating_sub(MAX_LOSERS - 1));
-            self.writers.push(me.clone());
-        }
-        loses
+        let has_person = opponents.iter().any(|opponent| enforcement.is_person(opponent));
+        let beats_me = |rival: &&Writer| {
+            !has_lost(rival, me)
+                && (enforcement.is_winner(rival)
+                    || enforcement.is_protected(rival)
+                    || (!enforcement.is_person(rival) && (has_lost(me, rival) || !has_person)))
+        };
+        let defeats: Vec<_> =
+            opponents.iter().map(|rival| &**rival).filter(beats_me).map(|rival| key_of(me, rival)).collect();
+        if defeats.is_empty() { Err(Spared::Prevails) } else { Ok(defeats) }
     }
+
+    pub fn record(&mut self, defeats: Vec<PairKey>, Budgeted { observed, scope, .. }: &Budgeted<'_>) {
+        if std::mem::replace(&mut self.policy, scope.policy.key) != scope.policy.key {
+            self.pairs.clear();
+        }
+        if self.pairs.len() >= MAX_PAIRS {
+            let mut times: Vec<_> = self.pairs.values().copied().collect();
+            let (_, median, _) = times.select_nth_unstable(MAX_PAIRS / 2);
+            self.pairs.retain(|_, refused| refused > median);
+        }
+        self.pairs.extend(defeats.into_iter().map(|pair| (pair, observed.now)));
+    }
+}
+
+/// By the most lasting thing that tells the two apart, so that a new pod or manager name stays the loser.
+fn key_of(loser: &Writer, winner: &Writer) -> PairKey {
+    let [first, second] = [loser, winner].map(|writer| {
+        if loser.user != winner.user {
+            ""
+        } else if !loser.same_program(winner) {
+            writer.manager.as_deref().unwrap_or_default()
+        } else {
+            writer.pod.as_deref().unwrap_or_default()
+        }
+    });
+    PairKey::of(&loser.user, first, &winner.user, second)
 }

@@ -1,45 +1,61 @@
 //! Decides whether a write that is over its budget must wait. Every rule here errs toward letting it through.
 //!
-//! The [`Throttle`] turns a usage into a [`Decision`]. In a fight it refuses only the [`Losers`], so that one side can always
-//! write. Some writes are exempt, whatever the policy says. The breaker forces audit mode when too many users are refused.
+//! The [`Throttle`] turns an account into a [`Ruling`]. Only a repeat waits: a write whose changes its writer's habit
+//! explains. Each writer's turn still comes at the budget's pace, which [`Turns`] remembers. In a fight only the loser
+//! waits. Some writes are exempt, whatever the policy says. The breaker forces audit mode when too many users are refused.
 
 mod breaker;
 mod exemptions;
+mod habit;
 mod losers;
+mod ruling;
+mod turns;
 
 pub use exemptions::{Exemptions, Identity};
-pub use losers::Losers;
+pub use ruling::{Decision, Hold, Ruling, Spared};
+pub use turns::Turns;
 
-use self::breaker::Breaker;
+use self::{breaker::Breaker, losers::Losers, turns::Turn};
 use crate::{
-    budget::{Budgeted, Usage},
+    budget::{Account, Budgeted},
     history::{Presence, Timing},
+    key::PairKey,
     pattern::{Pattern, Refusal, Substance},
-    policy::{Enforcement, Mode, Policy},
-    words::words,
+    policy::{Action, Enforcement, Limit, Mode, Policy},
+    time::Span,
 };
-
-words!(
-    /// From the mildest to the strictest.
-    Decision, "decision" {
-        #[default]
-        Allowed = "allowed",
-        Flagged = "flagged",
-        WouldReject = "would-reject",
-        Rejected = "rejected",
-    }
-);
 
 pub struct Throttle {
     pub exemptions: Exemptions,
     breaker: Breaker,
+    losers: Losers,
+    /// Apart from the real ones, on which a trial must have no say.
+    losers_on_trial: Losers,
     /// The writes have already happened, so nothing can be refused whatever the policy's mode.
     in_hindsight: bool,
 }
 
+/// A ruling, with what `Throttle::conclude` needs once the write's other budgets have been heard.
+#[derive(Clone, Copy, Default)]
+pub struct Opinion {
+    pub ruling: Ruling,
+    /// `None` where no turn is kept.
+    is_repeat: Option<bool>,
+}
+
+/// One write and one of its loops, as the throttle weighs them.
+#[derive(Clone, Copy)]
+struct Case<'a> {
+    account: &'a Account,
+    turn: &'a Turn,
+    presence: Presence,
+    was_hot: bool,
+}
+
 impl Throttle {
     pub fn new(identity: Identity, in_hindsight: bool) -> Self {
-        Self { exemptions: Exemptions::new(identity), breaker: Breaker::default(), in_hindsight }
+        let (breaker, losers, losers_on_trial) = Default::default();
+        Self { exemptions: Exemptions::new(identity), breaker, losers, losers_on_trial, in_hindsight }
     }
 
     /// The mode in force, after the off switch and the breaker.
@@ -58,39 +74,128 @@ impl Throttle {
     pub fn decide(
         &mut self,
         budgeted: &Budgeted<'_>,
-        usage: Usage,
+        account: &Account,
         presence: Presence,
-        losers: &mut Losers,
-    ) -> Decision {
-        if !usage.is_over() {
-            return Decision::Allowed;
+        turns: &mut Turns,
+    ) -> Opinion {
+        let is_over = account.usage(budgeted).is_over();
+        // What is charged with the next write is flagged with it too.
+        let is_flagged = is_over && budgeted.occurrence.timing != Timing::WithNextWrite;
+        let passes =
+            Ruling { decision: if is_flagged { Decision::Flagged } else { Decision::Allowed }, ..Ruling::default() };
+        if !budgeted.scope.policy.rejects() {
+            return Opinion { ruling: passes, is_repeat: None };
         }
-        let (observed, policy, enforcement) = (budgeted.observed, budgeted.scope.policy, budgeted.enforcement());
-        let is_spared = !self.may_refuse(budgeted, &enforcement, presence)
-            || (budgeted.pattern == Pattern::Fight && !losers.loses(budgeted, &enforcement));
-        if is_spared {
-            // What is charged with the next write is flagged with it too.
-            return if budgeted.occurrence.timing == Timing::WithNextWrite {
-                Decision::Allowed
-            } else {
-                Decision::Flagged
-            };
+        let firm_scope = budgeted.scope.without_trials();
+        let firm = firm_scope.as_ref().map_or(Some(*budgeted), |scope| budgeted.under(scope));
+        turns.was_hot |= budgeted.pattern == Pattern::Fight
+            && firm.is_some_and(|firm| account.exceeded(&firm).any(|limit| !limit.is_patient()));
+
+        let (was_hot, enforcement) = (turns.was_hot, budgeted.enforcement());
+        let case = Case { account, presence, was_hot, turn: turns.of(budgeted, account) };
+        let real = firm.filter(|_| !enforcement.dry_run);
+        let mut ruling = real.map_or(passes, |real| self.rule(&real, case, None, passes));
+        if ruling.hold.is_none() && (firm_scope.is_some() || enforcement.dry_run) {
+            let on_trial = self.rule(budgeted, case, Some(Spared::DryRun), passes);
+            ruling = Ruling { spared: on_trial.spared.max(ruling.spared), ..on_trial };
         }
-        let enforces = self.mode(policy) == Mode::Enforce && observed.is_attempt() && !enforcement.dry_run;
-        if enforces && self.breaker.admits(observed, policy) { Decision::Rejected } else { Decision::WouldReject }
+        // A real refusal must not depend on what a trial takes for a repeat.
+        let enforcement = real.filter(|_| firm_scope.is_some()).map_or(enforcement, |real| real.enforcement());
+        Opinion { ruling, is_repeat: Some(is_repeat(budgeted, &enforcement, case.turn)) }
     }
 
-    fn may_refuse(&self, budgeted: &Budgeted<'_>, enforcement: &Enforcement<'_>, presence: Presence) -> bool {
-        let is_refusable = match (budgeted.pattern.definition().refusal, budgeted.occurrence.substance) {
-            (Refusal::Never, _) | (_, Substance::Essential) => false,
-            (Refusal::AnyWrite, _) | (_, Substance::Repeat) => true,
-            (Refusal::Repeats | Refusal::RiskyRepeats, Substance::News) => false,
+    /// `decision` is the strictest of all the write's budgets.
+    pub fn conclude(budgeted: &Budgeted<'_>, opinion: Opinion, decision: Decision, turns: &mut Turns) {
+        if let Some(is_repeat) = opinion.is_repeat {
+            turns.on_judged(budgeted, is_repeat, decision);
+        }
+    }
+
+    fn rule(&mut self, budgeted: &Budgeted<'_>, case: Case<'_>, trial: Option<Spared>, passes: Ruling) -> Ruling {
+        let (enforcement, policy) = (budgeted.enforcement(), budgeted.scope.policy);
+        if enforcement.action != Action::Reject || case.account.exceeded(budgeted).next().is_none() {
+            return passes;
+        }
+        let is_real = trial.is_none() && self.mode(policy) == Mode::Enforce && budgeted.observed.is_attempt();
+        let losers = if trial.is_some() { &self.losers_on_trial } else { &self.losers };
+        let weighed = self.is_refusable(budgeted, &enforcement, case.presence, losers).and_then(|defeats| {
+            let limit = pace_setter(budgeted, &enforcement, case)?;
+            Ok((defeats, hold(budgeted, &enforcement, case.turn, limit, is_real)?))
+        });
+        let (defeats, hold) = match weighed {
+            Ok(found) => found,
+            Err(spared) => return Ruling { spared: Some(spared), ..passes },
         };
-        enforcement.refuses
-            && is_refusable
-            && enforcement.may_refuse(&budgeted.observed.writer)
-            && presence != Presence::Terminating
-            && !self.exemptions.cover(budgeted.observed.write)
+        if trial.is_some() { &mut self.losers_on_trial } else { &mut self.losers }.record(defeats, budgeted);
+        if is_real && self.breaker.admits(budgeted.observed, policy) {
+            return Ruling { decision: Decision::Rejected, hold: Some(hold), spared: None };
+        }
+        let spared = match trial {
+            Some(_) => trial,
+            None if self.in_hindsight => None,
+            None if policy.paused => Some(Spared::Paused),
+            None if self.is_tripped(policy) => Some(Spared::Breaker),
+            None => Some(Spared::AuditMode),
+        };
+        Ruling { decision: Decision::WouldReject, hold: Some(hold), spared }
+    }
+
+    /// Whether the pattern, the object and the writer allow a refusal. In a fight it gives those to whom the writer loses.
+    fn is_refusable(
+        &self,
+        budgeted: &Budgeted<'_>,
+        enforcement: &Enforcement<'_>,
+        presence: Presence,
+        losers: &Losers,
+    ) -> Result<Vec<PairKey>, Spared> {
+        let Budgeted { observed, pattern, occurrence, .. } = *budgeted;
+        let unless = |is_spared: bool, spared: Spared| if is_spared { Err(spared) } else { Ok(()) };
+        unless(pattern.definition().refusal == Refusal::Never, Spared::OnlyReported)?;
+        unless(!enforcement.refuses, Spared::NotListed)?;
+        unless(matches!(occurrence.substance, Substance::Essential), Spared::Essential)?;
+        unless(presence == Presence::Terminating || self.exemptions.cover(observed), Spared::ExemptObject)?;
+        let defeats = if pattern == Pattern::Fight { losers.defeats(budgeted, enforcement)? } else { Vec::new() };
+        unless(observed.writer.is_unknown(), Spared::Watched)?;
+        unless(enforcement.is_listed(&observed.writer), Spared::ProtectedByPolicy)?;
+        unless(enforcement.is_protected(&observed.writer), Spared::Platform)?;
+        unless(enforcement.is_person(&observed.writer), Spared::Person)?;
+        Ok(defeats)
+    }
+}
+
+/// Of the exceeded limits that may refuse, the one with the slowest pace.
+fn pace_setter(budgeted: &Budgeted<'_>, enforcement: &Enforcement<'_>, case: Case<'_>) -> Result<Limit, Spared> {
+    let refuses = |limit: &Limit| case.was_hot || !enforcement.only_finds(*limit, budgeted.scope.subject.fields);
+    let limits = case.account.exceeded(budgeted).filter(refuses);
+    limits.max_by_key(|limit| limit.pace().unwrap_or(Span(i64::MAX))).ok_or(Spared::Patient)
+}
+
+fn hold(
+    budgeted: &Budgeted<'_>,
+    enforcement: &Enforcement<'_>,
+    turn: &Turn,
+    limit: Limit,
+    is_real: bool,
+) -> Result<Hold, Spared> {
+    if !is_repeat(budgeted, enforcement, turn) {
+        return Err(Spared::News);
+    }
+    let pace = limit.pace().into_iter().chain(enforcement.max_wait).min();
+    let wait = pace.map(|pace| turn.last(budgeted.occurrence.timing, is_real) + pace - budgeted.observed.now);
+    if wait.is_some_and(|wait| wait <= Span::ZERO) { Err(Spared::Paced) } else { Ok(Hold { limit, wait }) }
+}
+
+fn is_repeat(
+    Budgeted { observed, pattern, occurrence, .. }: &Budgeted<'_>,
+    enforcement: &Enforcement<'_>,
+    turn: &Turn,
+) -> bool {
+    match occurrence.substance {
+        Substance::Essential => false,
+        Substance::Changes(update) if pattern.definition().refusal != Refusal::AnyWrite => {
+            turn.habit.explains((occurrence, update), observed.now, |path| enforcement.settles(path))
+        }
+        Substance::Changes(_) | Substance::Repeat => true,
     }
 }
 
@@ -100,34 +205,37 @@ mod tests {
 
     use super::{Decision::*, *};
     use crate::{
-        pattern::{Detected, Occurrence},
+        budget::{Accounts, Ledger},
+        pattern::{Detected, Occurrence, script::Nothing},
         policy::{Scope, Subject},
         time::Time,
         write::{Observed, Write, Writer},
     };
 
     /// The decisions on these writers' turns in a fight that is over its budget. Each takes back the one before.
-    fn decisions(keys: &str, namespace: &str, substance: Substance, users: [&str; 3]) -> [Decision; 2] {
-        let (policy, mut throttle) = (Policy::of_keys(keys), Throttle::new(Identity::default(), false));
+    fn decisions(keys: &str, namespace: &str, substance: Substance<'_>, users: [&str; 3]) -> [Decision; 2] {
+        let (policy, mut throttle) =
+            (Policy::of_keys(&format!("{keys}\nbudgets: {{fight: 0/1m}}")), Throttle::new(Identity::default(), false));
         let users =
             users.map(|user| if user.contains('@') { user.into() } else { format!("system:serviceaccount:{user}") });
         let writers = users.map(|user| Arc::new(Writer { user: user.into(), ..Writer::default() }));
-        let mut losers = Losers::default();
+        let (ledger, mut accounts) = (Ledger::<Nothing>::new(1 << 20, 1 << 20, false), Accounts::default());
+        let mut turns = Turns::default();
         [1, 2].map(|turn| {
             let write = Write { user: (&*writers[turn].user).into(), namespace: namespace.into(), ..Write::default() };
             let observed = Observed::new(&write, writers[turn].clone(), Time(0));
             let occurrence = Occurrence { opponents: &writers[turn - 1..turn], substance, ..Occurrence::default() };
             let (detected, scope) =
                 (Detected { pattern: Pattern::Fight, occurrence }, Scope::new(&policy, Subject::of(&observed, None)));
-            let budgeted = Budgeted::all(&observed, &scope, Some(&detected), None)[0];
-            let usage = Usage { limit: budgeted.limits[0], used: u32::MAX };
-            throttle.decide(&budgeted, usage, Presence::Present, &mut losers)
+            let budgets = Budgeted::all(&observed, &scope, Some(&detected), None);
+            let mut open = ledger.open(&budgets, &mut accounts);
+            throttle.decide(&budgets[0], &open.get(0).0, Presence::Present, &mut turns).ruling.decision
         })
     }
 
     #[test]
     fn who_is_refused() {
-        use Substance::{News, Repeat};
+        use Substance::{Essential, Repeat};
         let (reject, pair) = ("mode: enforce\naction: reject", ["ops:a", "ops:b", "ops:a"]);
         let with = |keys: &str| format!("{reject}\n{keys}");
         for (what, keys, namespace, substance, users, expected) in [
@@ -137,7 +245,7 @@ mod tests {
             ("audit mode only says so", "action: reject", "shop", Repeat, pair, [WouldReject, Flagged]),
             ("so does a dry run", &with("rules: [{dryRun: true}]"), "shop", Repeat, pair, [WouldReject, Flagged]),
             ("and a tripped breaker", &with("breaker: {users: 0}"), "shop", Repeat, pair, [WouldReject, Flagged]),
-            ("news passes", reject, "shop", News, pair, [Flagged, Flagged]),
+            ("what the cluster needs passes", reject, "shop", Essential, pair, [Flagged, Flagged]),
             ("kube-system is exempt", reject, "kube-system", Repeat, pair, [Flagged, Flagged]),
             (
                 "the control plane wins",

@@ -1,13 +1,20 @@
 //! Who wrote.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{manager::ManagerSource, request::Write};
-use crate::{json::Value, text::shortened};
+use crate::{
+    json::Value,
+    software::{Caller, Role, Roles},
+    text::shortened,
+};
 
 /// Stands for the user of a write that was seen through a watch.
 pub const UNKNOWN_USER: &str = "(unknown)";
@@ -26,6 +33,18 @@ pub struct Writer {
     pub pod: Option<CompactString>,
     #[serde(skip)]
     pub groups: Vec<CompactString>,
+    #[serde(skip)]
+    pub roles: KnownRoles,
+}
+
+/// Worked out when first asked for. They follow from the rest of a writer, so they play no part in comparing two.
+#[derive(Clone, Debug, Default)]
+pub struct KnownRoles(OnceLock<Roles>);
+
+impl PartialEq for KnownRoles {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Writer {
@@ -37,6 +56,7 @@ impl Writer {
             manager_source: manager.map(|(_, source)| source),
             pod: write.pod.as_deref().map(bounded),
             groups: groups(write).map(|group| bounded(&group)).collect(),
+            roles: KnownRoles::default(),
         }
     }
 
@@ -64,23 +84,27 @@ impl Writer {
         self.user.starts_with(SERVICE_ACCOUNT)
     }
 
-    /// The control plane, nodes and kube-system's service accounts.
-    pub fn is_control_plane(&self) -> bool {
-        const USERS: [&str; 7] = [
-            "system:serviceaccount:kube-system:",
-            "system:kube-",
-            "system:apiserver",
-            "system:node:",
-            "system:cloud-controller-manager",
-            "system:k3s-",
-            "system:rke2-",
-        ];
-        USERS.iter().any(|prefix| self.user.starts_with(prefix))
-            || self.groups.iter().any(|group| group == "system:nodes")
+    pub fn is(&self, role: Role) -> bool {
+        self.roles.0.get_or_init(|| self.caller().roles()).has(role)
     }
 
-    pub fn is_autoscaler(&self) -> bool {
-        self.user.ends_with(":horizontal-pod-autoscaler")
+    /// Neither a service account nor a part of the platform. A watch names no user, so it shows no person.
+    pub fn is_person(&self) -> bool {
+        !self.is_service_account() && !self.is(Role::Platform) && !self.is_unknown()
+    }
+
+    /// The write was seen through a watch, which names no user.
+    pub fn is_unknown(&self) -> bool {
+        self.user == UNKNOWN_USER
+    }
+
+    /// What a refusal leaves half done, where that is known.
+    pub fn when_refused(&self) -> Option<&'static str> {
+        self.caller().when_refused()
+    }
+
+    fn caller(&self) -> Caller<'_, CompactString> {
+        Caller { user: &self.user, manager: self.manager.as_deref(), groups: &self.groups }
     }
 
     /// The user or, where a watch names none, the manager.
@@ -92,21 +116,9 @@ impl Writer {
     pub fn name(&self) -> &str {
         let account =
             if self.is_service_account() { self.user.rsplit(':').next().unwrap_or_default() } else { &self.user };
-        // These managers are names of tools or libraries that many writers share.
-        const SHARED: [&str; 9] = [
-            "kube-controller-manager",
-            "kubectl",
-            "manager",
-            "controller",
-            "Go-http-client",
-            "OpenAPI-Generator",
-            "main",
-            "operator",
-            "unknown",
-        ];
         match self.manager.as_deref() {
             Some(manager) if self.user == UNKNOWN_USER => manager,
-            Some(manager) if !SHARED.contains(&manager) && !manager.starts_with("kubectl-") => manager,
+            Some(manager) if !self.is(Role::Library) => manager,
             _ => account,
         }
     }

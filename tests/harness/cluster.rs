@@ -256,6 +256,11 @@ impl Client {
         )
     }
 
+    /// The server's URL and the token.
+    pub fn login(self) -> (String, String) {
+        (self.url, self.token)
+    }
+
     pub fn kubeconfig(&self) -> PathBuf {
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",

@@ -12,6 +12,7 @@ pub mod process;
 pub mod release;
 pub mod sim;
 pub mod tools;
+pub mod trial;
 pub mod webhook;
 
 use std::{

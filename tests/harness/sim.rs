@@ -37,6 +37,7 @@ impl Sim {
     }
 
     /// Creates or replaces. `who` is `NAME`, `NAME/MANAGER` or `NAME#POD` for a service account, or else a full user name.
+    /// One without a colon or an `@` is written `@NAME`.
     pub fn put(&mut self, who: &str, object: Value) -> Value {
         self.write(who, "", object, true)
     }
@@ -109,8 +110,11 @@ impl Sim {
         self.serial += 1;
         let (who, pod) = who.split_once('#').map_or((who, None), |(who, pod)| (who, Some(pod)));
         let (name, manager) = who.split_once('/').unwrap_or((who, who.rsplit(':').next().unwrap()));
-        let user =
-            if name.contains([':', '@']) { name.to_owned() } else { format!("system:serviceaccount:operators:{name}") };
+        let user = if name.contains([':', '@']) {
+            name.trim_start_matches('@').to_owned()
+        } else {
+            format!("system:serviceaccount:operators:{name}")
+        };
         let api_version = target["apiVersion"].as_str().unwrap();
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let request = json!({

@@ -57,6 +57,24 @@ pub fn system_tool(names: &[&str], debian_package: &str) -> PathBuf {
     })
 }
 
+/// A program from PyPI, in an environment of its own.
+pub fn python_tool(name: &str, version: &str) -> PathBuf {
+    let prefix = super::project(&format!("target/tools/{name}-{version}"));
+    let installed = prefix.join("bin").join(name);
+    if !installed.is_file() {
+        let python = system_tool(&["python3"], "python3-venv");
+        let create = || super::run(Command::new(&python).args(["-m", "venv", "--clear"]).arg(&prefix));
+        // Debian's Python comes without the means to make one.
+        if create().code != 0 {
+            super::run(Command::new(super::project("tests/install-package")).arg("python3-venv")).success();
+            create().success();
+        }
+        super::run(Command::new(prefix.join("bin/pip")).args(["install", "--quiet", &format!("{name}=={version}")]))
+            .success();
+    }
+    installed
+}
+
 impl Finder {
     pub fn find(&self, name: &str) -> Result<PathBuf, String> {
         if let Some(found) = self.look_up(name) {

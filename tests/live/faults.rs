@@ -4,7 +4,7 @@ use std::{
     io::{Read, Write},
     net::TcpStream,
     os::unix::process::CommandExt,
-    process::{Command, Stdio},
+    process::Stdio,
     thread,
 };
 
@@ -17,7 +17,6 @@ use crate::{
         pki::CA,
         process::{Process, file, free_port, scratch},
         sim::Sim,
-        tools::system_tool,
         wait_until,
         webhook::{Webhook, serve_with},
     },
@@ -195,24 +194,8 @@ fn a_full_disk_costs_only_the_recording() {
 
 #[test]
 fn a_wall_clock_that_jumps_neither_drains_nor_fills_a_budget() {
-    let library = crate::harness::run(Command::new(system_tool(&["faketime"], "faketime")).args([
-        "-m",
-        "-f",
-        "+0",
-        "printenv",
-        "LD_PRELOAD",
-    ]))
-    .success();
-    let offset = file("offset", "+0");
-    let fake = |command: &mut Command| {
-        _ = command
-            .env("LD_PRELOAD", library.trim())
-            .env("FAKETIME_TIMESTAMP_FILE", &offset)
-            .env("FAKETIME_NO_CACHE", "1")
-            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
-    };
-    let mut command = serve_with(&CA.issue());
-    fake(&mut command);
+    let (offset, mut command) = (file("offset", "+0"), serve_with(&CA.issue()));
+    crate::harness::trial::on_clock(&mut command, &offset).env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
     let webhook = Webhook::start(&mut command);
     for (review, jump) in simulated_fight("flags", 16).into_iter().zip(["+400d", "-400d"].into_iter().cycle()) {
         std::fs::write(&offset, jump).unwrap();

@@ -5,9 +5,13 @@ mod harness;
 
 mod actions;
 mod availability;
+mod clients;
 mod controllers;
+mod credentials;
 mod faults;
 mod install;
+mod pacing;
+mod promises;
 mod refusals;
 mod release;
 mod serving;

@@ -7,6 +7,7 @@ use crate::{
     harness::{
         objects::{configmap, in_namespace, object, with, workload},
         sim::{Sim, built_in},
+        trial::Trial,
         webhook::Webhook,
     },
     simulated_fight,
@@ -15,32 +16,7 @@ use crate::{
 const REJECT: &str = "mode: enforce\naction: reject";
 const HPA: &str = "system:serviceaccount:kube-system:horizontal-pod-autoscaler";
 
-/// A webhook, and a cluster that stores only what it allows.
-struct Trial {
-    webhook: Webhook,
-    sim: Sim,
-}
-
 impl Trial {
-    fn under(policy: &str) -> Self {
-        Self { webhook: Webhook::standalone(policy, &[]), sim: Sim::default() }
-    }
-
-    /// Whether the write was allowed.
-    fn write(&mut self, write: impl FnOnce(&mut Sim)) -> bool {
-        let mut after = self.sim.clone();
-        write(&mut after);
-        let is_allowed = self.webhook.answers(after.take()).iter().all(|answer| answer["allowed"] == true);
-        if is_allowed {
-            self.sim = after;
-        }
-        is_allowed
-    }
-
-    fn put(&mut self, who: &str, object: Value) -> bool {
-        self.write(|sim| _ = sim.put(who, object))
-    }
-
     /// The writers set `base` to their own values in turn. Gives those that were ever refused.
     fn losers<'a>(&mut self, base: &Value, writers: &[&'a str]) -> Vec<&'a str> {
         let turns = (0..40).map(|turn| turn % writers.len());
@@ -124,7 +100,7 @@ fn each_pattern_refuses_the_write_that_the_manual_says() {
         ("budgets: {noop: 3/1h}", |sim, _| sim.attempt("a", configmap("x", 0)), "++++++++"),
         (
             "budgets: {timestamp: 3/1h}",
-            |sim, number| _ = sim.put("a", configmap("x", format!("2026-01-01T00:00:0{number}Z"))),
+            |sim, number| _ = sim.put("a", configmap("x", sim.now().replace('Z', &format!(".{number}Z")))),
             "++++----",
         ),
         (
@@ -158,17 +134,7 @@ fn each_pattern_refuses_the_write_that_the_manual_says() {
     ];
     for (budget, step, expected) in cases {
         let mut trial = Trial::under(&format!("mode: enforce\nrules: [{{action: reject, {budget}}}]"));
-        // The CREATE after a refused DELETE is not sent, as no client would send it.
-        let pass = |number| {
-            let mut after = trial.sim.clone();
-            step(&mut after, number);
-            let is_allowed =
-                after.take().into_iter().all(|review| trial.webhook.answers([review])[0]["allowed"] == true);
-            if is_allowed {
-                trial.sim = after;
-            }
-            if is_allowed { '+' } else { '-' }
-        };
+        let pass = |number| if trial.write(|sim| step(sim, number)) { '+' } else { '-' };
         assert_eq!((0..8).map(pass).collect::<String>(), expected, "{budget}");
     }
 }
@@ -231,11 +197,7 @@ fn a_refusal_is_a_429_that_says_why_and_kube_reads_it() {
 #[test]
 fn the_breaker_stops_all_refusals_until_the_policy_changes() {
     let policy = format!("{REJECT}\nbreaker: {{users: 2, per: 1h}}");
-    let path = crate::harness::process::file("policy.yaml", crate::harness::objects::policy(&policy));
-    let webhook = Webhook::start(
-        crate::harness::webhook::serve_with(&crate::harness::pki::CA.issue()).arg("--policy").arg(&path),
-    );
-    let mut trial = Trial { webhook, sim: Sim::default() };
+    let mut trial = Trial::under(&policy);
     let is_throttled = |trial: &mut Trial, user: &str| {
         (0..30).filter(|number| !trial.put(user, configmap(user, number % 2))).count() > 0
     };
@@ -244,7 +206,11 @@ fn the_breaker_stops_all_refusals_until_the_policy_changes() {
         (trial.webhook.metric("churnguard_breaker_tripped"), &trial.webhook.report()["status"]["mode"]),
         (1.0, &json!("audit"))
     );
-    std::fs::write(&path, crate::harness::objects::policy(&policy.replace("users: 2", "users: 9"))).unwrap();
-    crate::harness::wait_until("the new policy", || trial.webhook.metric("churnguard_breaker_tripped") == 0.0);
+    std::fs::write(&trial.policy_file, crate::harness::objects::policy(&policy.replace("users: 2", "users: 9")))
+        .unwrap();
+    crate::harness::wait_until("the new policy", || {
+        trial.wait(1.0);
+        trial.webhook.metric("churnguard_breaker_tripped") == 0.0
+    });
     assert!(is_throttled(&mut trial, "c"));
 }

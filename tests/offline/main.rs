@@ -5,6 +5,7 @@ mod harness;
 
 mod formats;
 mod healthy;
+mod identities;
 mod imports;
 mod lint;
 mod loops;

@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-fn replay_under(policy: &str, recording: &std::path::Path) -> Value {
+pub fn replay_under(policy: &str, recording: &std::path::Path) -> Value {
     run(churnguard().args(["replay", "-o", "json", "--policy"]).arg(file("policy.yaml", policy)).arg(recording)).json()
 }
 

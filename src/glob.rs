@@ -9,30 +9,29 @@ use wildmatch::WildMatch;
 #[derive(Clone, Debug, Default)]
 pub struct Globs(Vec<Glob>);
 
-/// Globs over field paths. One that matches a field also matches all that lies below it.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(from = "Globs")]
-pub struct FieldGlobs(Globs);
-
 #[derive(Clone)]
-struct Glob {
-    text: String,
+pub struct Glob {
+    pub text: String,
     /// The longest stretch without a wildcard. Looking for it first turns most text away cheaply.
-    literal: String,
+    pub literal: String,
     wild: Option<WildMatch>,
     /// Where its `*` is, if that is its only wildcard.
     lone_star: Option<usize>,
 }
 
 impl Glob {
-    fn new(text: &str) -> Self {
+    pub fn new(text: &str) -> Self {
         let literal = text.split(['*', '?']).max_by_key(|part| part.len()).unwrap_or_default().to_owned();
         let lone_star = text.find('*').filter(|_| text.matches(['*', '?']).count() == 1);
         Self { text: text.to_owned(), wild: (literal != text).then(|| WildMatch::new(text)), literal, lone_star }
     }
 
+    pub fn is_plain(&self) -> bool {
+        self.wild.is_none()
+    }
+
     #[inline]
-    fn matches(&self, text: &str) -> bool {
+    pub fn matches(&self, text: &str) -> bool {
         match (&self.wild, self.lone_star) {
             (None, _) => self.text == text,
             (_, Some(star)) => {
@@ -66,55 +65,6 @@ impl Globs {
     /// Whether a glob other than a bare `*` matches.
     pub fn singles_out(&self, text: &str) -> bool {
         self.0.iter().any(|glob| !glob.literal.is_empty() && glob.matches(text))
-    }
-}
-
-impl FieldGlobs {
-    pub fn covers(&self, path: &str) -> bool {
-        if self.is_empty() {
-            return false;
-        }
-        let path = dotted(path);
-        self.0.0.iter().any(|glob| match &glob.wild {
-            None => path.strip_prefix(&glob.text).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '['])),
-            Some(_) => {
-                let parents = path.match_indices(['.', '[']).map(|(at, _)| &path[..at]);
-                path.contains(&glob.literal) && [&*path].into_iter().chain(parents).any(|place| glob.matches(place))
-            }
-        })
-    }
-
-    /// Also where the glob treats a list as a map, as in `users.password` or `users.*`. Redaction errs toward hiding.
-    pub fn covers_through_lists(&self, path: &str) -> bool {
-        let path = dotted(path);
-        let without_items = |stand_in: &str| {
-            let pieces = path.split('[').enumerate().map(|(position, piece)| {
-                piece.split_once(']').filter(|_| position > 0).map_or(piece, |(_, rest)| rest)
-            });
-            pieces.collect::<Vec<_>>().join(stand_in)
-        };
-        self.covers(&path)
-            || (path.contains('[') && ["", ".item"].iter().any(|stand_in| self.covers(&without_items(stand_in))))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.0.is_empty()
-    }
-}
-
-/// Spells `a["b"]` and `a['b']` as `a.b`, so that either way of writing a key matches.
-fn dotted(path: &str) -> Cow<'_, str> {
-    let path = path.strip_prefix("$.").or(path.strip_prefix('.')).unwrap_or(path);
-    if memchr::memchr2(b'"', b'\'', path.as_bytes()).is_none() {
-        return path.into();
-    }
-    let path = path.replace('\'', "\"").replace("[\"", ".").replace("\"]", "");
-    path.trim_start_matches('.').to_owned().into()
-}
-
-impl From<Globs> for FieldGlobs {
-    fn from(globs: Globs) -> Self {
-        Self(Globs(globs.texts().map(|text| Glob::new(&dotted(text))).collect()))
     }
 }
 
@@ -181,36 +131,6 @@ mod tests {
         for pattern in words("aé*?") {
             let (ours, general) = (Glob::new(&pattern), WildMatch::new(&pattern));
             words("aé").for_each(|text| assert_eq!(ours.matches(&text), general.matches(&text), "{pattern} on {text}"));
-        }
-    }
-
-    #[test]
-    fn redaction_reaches_into_lists_that_the_glob_does_not_spell_out() {
-        for (glob, path, expected) in [
-            ("spec.users.password", "spec.users[name=a].password", true),
-            ("spec.tokens.*", "spec.tokens[0]", true),
-            ("spec.users.password", "spec.users[name=a].role", false),
-        ] {
-            assert_eq!(
-                FieldGlobs::from(Globs(vec![Glob::new(glob)])).covers_through_lists(path),
-                expected,
-                "{glob} on {path}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_field_glob_covers_what_lies_below_it_in_any_spelling() {
-        for (glob, path, expected) in [
-            ("spec.auth", "spec.auth.token", true),
-            ("spec.auth", "spec.author", false),
-            ("spec.auth.*", r#"spec.auth["a.b"]"#, true),
-            (r#"metadata.annotations["example.com/*"]"#, r#"metadata.annotations["example.com/x"]"#, true),
-            ("metadata.labels['team']", "metadata.labels.team", true),
-            (".spec.containers[*].env", "spec.containers[name=a].env[name=B].value", true),
-            ("*.image", "spec.imagePullSecrets", false),
-        ] {
-            assert_eq!(FieldGlobs::from(Globs(vec![Glob::new(glob)])).covers(path), expected, "{glob} on {path}");
         }
     }
 }

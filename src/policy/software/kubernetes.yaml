@@ -1,0 +1,99 @@
+name: Kubernetes
+source: kubernetes/kubernetes v1.34.3; the controllers' accounts from plugin/pkg/auth/authorizer/rbac/bootstrappolicy
+rules:
+  # Locks are renewed every few seconds and change hands. That is their job.
+  - name: leader-election
+    ignoreFields:
+      - metadata.annotations["control-plane.alpha.kubernetes.io/leader"]
+  - name: leases
+    match: {resources: [leases.coordination.k8s.io]}
+    budgets: {noop: 120/1m, timestamp: unlimited, rewrite: unlimited, flap: unlimited, fight: unlimited, conflict: 120/1m}
+  # These mirror which pods are ready. A crashing pod shows in its own Events.
+  - name: endpoints-follow-pods
+    match: {resources: [endpoints, endpointslices.discovery.k8s.io], fields: [subsets, endpoints, 'metadata.annotations["endpoints.kubernetes.io/*"]']}
+    budgets: {flap: 600/1m, rewrite: unlimited, timestamp: unlimited, reorder: 600/1m}
+  # Autoscalers follow the load up and down, at most every 15 s. A second writer of the count is still a fight.
+  - name: autoscaling
+    match: {subresources: [scale]}
+    budgets: {flap: 20/1m, rewrite: 120/1m}
+  # A ReplicaSet follows its Deployment, so this is reported only as the consequence of a loop there.
+  - name: replica-set-scaling
+    match:
+      resources: [replicasets.apps]
+      fields: [spec.replicas]
+      users: ["system:serviceaccount:kube-system:deployment-controller", "system:kube-controller-manager"]
+    budgets: {flap: [12/1m, {max: 6, per: 1h, coalesce: 1m}]}
+  # Healthy rollouts make no-op and conflicting status writes and swing counts back and forth, for as long as they take.
+  - name: built-in-controllers
+    match:
+      users: &built-in-controllers
+        - system:serviceaccount:kube-system:attachdetach-controller
+        - system:serviceaccount:kube-system:bootstrap-signer
+        - system:serviceaccount:kube-system:certificate-controller
+        - system:serviceaccount:kube-system:clusterrole-aggregation-controller
+        - system:serviceaccount:kube-system:cronjob-controller
+        - system:serviceaccount:kube-system:daemon-set-controller
+        - system:serviceaccount:kube-system:deployment-controller
+        - system:serviceaccount:kube-system:disruption-controller
+        - system:serviceaccount:kube-system:endpoint-controller
+        - system:serviceaccount:kube-system:endpointslice-controller
+        - system:serviceaccount:kube-system:endpointslicemirroring-controller
+        - system:serviceaccount:kube-system:ephemeral-volume-controller
+        - system:serviceaccount:kube-system:expand-controller
+        - system:serviceaccount:kube-system:generic-garbage-collector
+        - system:serviceaccount:kube-system:horizontal-pod-autoscaler
+        - system:serviceaccount:kube-system:job-controller
+        - system:serviceaccount:kube-system:legacy-service-account-token-cleaner
+        - system:serviceaccount:kube-system:namespace-controller
+        - system:serviceaccount:kube-system:node-controller
+        - system:serviceaccount:kube-system:persistent-volume-binder
+        - system:serviceaccount:kube-system:pod-garbage-collector
+        - system:serviceaccount:kube-system:pv-protection-controller
+        - system:serviceaccount:kube-system:pvc-protection-controller
+        - system:serviceaccount:kube-system:replicaset-controller
+        - system:serviceaccount:kube-system:replication-controller
+        - system:serviceaccount:kube-system:resource-claim-controller
+        - system:serviceaccount:kube-system:resourcequota-controller
+        - system:serviceaccount:kube-system:root-ca-cert-publisher
+        - system:serviceaccount:kube-system:route-controller
+        - system:serviceaccount:kube-system:selinux-warning-controller
+        - system:serviceaccount:kube-system:service-account-controller
+        - system:serviceaccount:kube-system:service-cidrs-controller
+        - system:serviceaccount:kube-system:service-controller
+        - system:serviceaccount:kube-system:statefulset-controller
+        - system:serviceaccount:kube-system:token-cleaner
+        - system:serviceaccount:kube-system:ttl-after-finished-controller
+        - system:serviceaccount:kube-system:ttl-controller
+        - system:serviceaccount:kube-system:validatingadmissionpolicy-status-controller
+        - system:serviceaccount:kube-system:volumeattributesclass-protection-controller
+    budgets: &built-in
+      noop: {max: 1200, per: 30m, coalesce: 1s}
+      timestamp: {max: 1200, per: 30m, coalesce: 1s}
+      reorder: {max: 1200, per: 30m, coalesce: 1s}
+      conflict: {max: 1200, per: 30m, coalesce: 1s}
+      flap: unlimited
+      rewrite: unlimited
+    writerBudgets: {noop: unlimited}
+  - name: control-plane
+    match: {users: ["system:kube-*", "system:node:*", "system:apiserver"]}
+    budgets: *built-in
+    writerBudgets: {noop: unlimited}
+  - name: scaling-events
+    match: {resources: [replicasets.apps, statefulsets.apps, replicationcontrollers], reasons: [SuccessfulCreate, SuccessfulDelete]}
+    budgets: {event: unlimited}
+  - name: service-selectors
+    match: {resources: [services, replicationcontrollers]}
+    safeFields: ['spec.selector["*"]']
+writers:
+  # The prefix system: is reserved for the cluster's own parts. Some distributions give it to their administrator too.
+  - role: platform
+    users: ["system:*"]
+    exceptUsers: ["system:serviceaccount:*", "system:admin", "system:anonymous", "system:unsecured"]
+  - {role: platform, users: ["system:serviceaccount:kube-system:*"]}
+  - {role: platform, groups: ["system:nodes"]}
+  - {role: controller, users: *built-in-controllers}
+  - {role: controller, users: ["system:kube-controller-manager"]}
+  - {role: autoscaler, users: ["*:horizontal-pod-autoscaler"]}
+  - {role: library, managers: [kube-controller-manager, kubectl, kubectl-*]}
+  # What a client is called whose author gave it no name.
+  - {role: library, managers: [manager, controller, operator, main, unknown, Go-http-client, OpenAPI-Generator]}

@@ -1,0 +1,123 @@
+//! What is known of other programs. Each has an entry in `policy/software/`, and none is named in the code.
+//!
+//! An entry gives [`Role`]s to the users and field managers by which its program is known. The policy reads its rules.
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::glob::Globs;
+
+macro_rules! entries {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("policy/software/", $name, ".yaml")))),*] };
+}
+
+/// Each file's name and text, in the order in which their rules are consulted.
+pub const ENTRIES: &[(&str, &str)] = entries![
+    "aks" "argo-cd" "eks" "helm" "k3s" "kopf" "microk8s" "openshift"
+    "kubernetes"
+];
+
+static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
+    ENTRIES.iter().map(|(_, text)| serde_saphyr::from_str(text).expect("each entry is valid")).collect()
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    /// Part of the cluster itself. It is never refused, and is no person.
+    Platform,
+    /// One of the controller manager's own, which only pass on what their owners ask for.
+    Controller,
+    Autoscaler,
+    /// Applies manifests that are kept elsewhere.
+    Applier,
+    /// Many writers share its field manager, so the user names them better.
+    Library,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Roles(u8);
+
+/// Who wrote, as entries are matched against it.
+#[derive(Clone, Copy)]
+pub struct Caller<'a, G> {
+    pub user: &'a str,
+    pub manager: Option<&'a str>,
+    pub groups: &'a [G],
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Program {
+    #[serde(rename = "name")]
+    _name: String,
+    #[serde(rename = "source")]
+    _source: String,
+    #[serde(default, rename = "rules")]
+    _rules: Vec<IgnoredAny>,
+    /// What a refusal leaves half done.
+    when_refused: Option<String>,
+    #[serde(default)]
+    writers: Vec<KnownWriter>,
+}
+
+/// Any one of the users, groups and managers is enough.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct KnownWriter {
+    role: Role,
+    #[serde(default)]
+    users: Globs,
+    #[serde(default)]
+    except_users: Globs,
+    #[serde(default)]
+    groups: Globs,
+    #[serde(default)]
+    managers: Globs,
+}
+
+impl Roles {
+    pub fn has(self, role: Role) -> bool {
+        self.0 & 1 << role as u8 != 0
+    }
+}
+
+impl<G: AsRef<str>> Caller<'_, G> {
+    pub fn roles(&self) -> Roles {
+        let known = PROGRAMS.iter().flat_map(|program| &program.writers).filter(|known| self.is(known));
+        Roles(known.fold(0, |roles, known| roles | 1 << known.role as u8))
+    }
+
+    /// What a refusal leaves half done, where that is known.
+    pub fn when_refused(&self) -> Option<&'static str> {
+        let programs = PROGRAMS.iter().filter(|program| program.writers.iter().any(|known| self.is(known)));
+        programs.filter_map(|program| program.when_refused.as_deref()).next()
+    }
+
+    fn is(&self, known: &KnownWriter) -> bool {
+        (known.users.matches(self.user) && !known.except_users.matches(self.user))
+            || self.manager.is_some_and(|manager| known.managers.matches(manager))
+            || self.groups.iter().any(|group| known.groups.matches(group.as_ref()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_is_an_entry() {
+        let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/policy/software")).unwrap();
+        let mut files: Vec<_> = folder.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+        files.retain(|file| !ENTRIES.iter().any(|(name, _)| *file == format!("{name}.yaml")));
+        assert_eq!((files, PROGRAMS.len()), (Vec::new(), ENTRIES.len()));
+    }
+
+    #[test]
+    fn a_manager_s_name_earns_no_protection() {
+        let trusted = PROGRAMS.iter().flat_map(|program| &program.writers);
+        let mut trusted = trusted.filter(|known| matches!(known.role, Role::Platform | Role::Controller));
+        assert!(trusted.all(|known| known.managers.texts().next().is_none()));
+    }
+}
