@@ -81,6 +81,7 @@ spec:
       storage: true
       additionalPrinterColumns:
         - {name: Pattern, type: string, jsonPath: .status.finding.pattern}
+        - {name: Severity, type: string, jsonPath: .status.finding.severity}
         - {name: State, type: string, jsonPath: .status.finding.state}
         - {name: Object, type: string, jsonPath: .status.columns.object}
         - {name: Writers, type: string, jsonPath: .status.columns.writers}

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::{
     budget::{Accounts, Budgeted, Charges, Ledger, Peak, Spender},
-    change::{ChangeKind, Diff},
+    change::{ChangeKind, Diff, Omitted},
     finding::{Draft, Findings, Flag, HashKey, Judged, Lookups, Records, Upkeep},
     history::{Act, Catalog, History, Past, Settled},
     key::{UserInNamespaceKey, UserKey},
@@ -161,6 +161,12 @@ impl Engine {
         let scope = Scope::new(policy, subject);
         let budgets = Budgeted::all(observed, &scope, detected, any_write.as_ref());
         let (mut flag, mut charges) = (None::<Flag>, Charges::new());
+        let is_unlimited = detected.filter(|_| budgets.iter().all(|budgeted| budgeted.per == Per::Writer));
+        if let Some(Detected { pattern, occurrence }) = is_unlimited {
+            self.findings.on_ignored(observed, occurrence.object(observed), Some(*pattern), policy);
+        } else if matches!(act, Act::Update(update) if update.diff.omitted == Omitted::Ignored) {
+            self.findings.on_ignored(observed, observed.object, None, policy);
+        }
         if budgets.is_empty() {
             return (flag, charges);
         }

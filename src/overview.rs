@@ -47,6 +47,31 @@ pub struct Totals {
     ranks: Vec<(UserKey, u64)>,
 }
 
+impl Overview {
+    /// Of two clusters together.
+    pub fn joined(mut self, other: Self) -> Self {
+        (self.writes, self.wasted) = (self.writes + other.writes, self.wasted + other.wasted);
+        self.first_write = self.first_write.into_iter().chain(other.first_write).min();
+        self.last_write = self.last_write.max(other.last_write);
+        for (resource, writes) in other.writes_by_resource {
+            *self.writes_by_resource.entry(resource).or_default() += writes;
+        }
+        for (rule, RuleTotal { flagged, would_reject, rejected }) in other.rules {
+            let total = self.rules.entry(rule).or_default();
+            (total.flagged, total.would_reject) = (total.flagged + flagged, total.would_reject + would_reject);
+            total.rejected += rejected;
+        }
+        self.top_writers.extend(other.top_writers);
+        self.ranked()
+    }
+
+    fn ranked(mut self) -> Self {
+        self.top_writers.sort_by_key(|total| std::cmp::Reverse(total.writes));
+        self.top_writers.truncate(SHOWN_WRITERS);
+        self
+    }
+}
+
 impl Totals {
     pub fn count(&mut self, writer: &Writer, is_wasted: bool, now: Time) {
         let wasted = u64::from(is_wasted);
@@ -86,9 +111,6 @@ impl Totals {
     }
 
     pub fn overview(&self, writes_by_resource: BTreeMap<String, u64>) -> Overview {
-        let mut overview = Overview { writes_by_resource, ..self.totals.clone() };
-        overview.top_writers.sort_by_key(|total| std::cmp::Reverse(total.writes));
-        overview.top_writers.truncate(SHOWN_WRITERS);
-        overview
+        Overview { writes_by_resource, ..self.totals.clone() }.ranked()
     }
 }

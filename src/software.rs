@@ -14,7 +14,9 @@ macro_rules! entries {
 
 /// Each file's name and text, in the order in which their rules are consulted.
 pub const ENTRIES: &[(&str, &str)] = entries![
-    "aks" "argo-cd" "eks" "helm" "k3s" "kopf" "microk8s" "openshift"
+    "actions-runner-controller" "aks" "argo-cd" "argo-workflows" "cert-manager" "cluster-autoscaler" "eks"
+    "external-secrets" "flink" "flux" "gke" "helm" "ingress-nginx" "k3s" "karpenter" "keda" "kopf" "longhorn"
+    "microk8s" "olm" "openshift" "patroni" "spark"
     "kubernetes"
 ];
 

@@ -3,11 +3,17 @@ groups:
   - name: churnguard
     rules:
       - alert: ChurnguardLoop
-        expr: max by (pattern) (churnguard_open_findings) > 0
+        expr: max by (pattern) (churnguard_finding_info{severity="medium"}) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.pattern }} loop is open. Run: churnguard findings -A"
+      - alert: ChurnguardHarmfulLoop
+        expr: max by (id, pattern) (churnguard_finding_info{severity="high"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A {{ $labels.pattern }} loop is doing harm. Run: churnguard explain {{ $labels.id }}"
       - alert: ChurnguardRefusing
         expr: sum by (writer) (rate(churnguard_flagged_writes_total{decision="rejected"}[20m])) > 0
         for: 30m

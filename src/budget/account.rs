@@ -6,7 +6,8 @@ use super::{
     window::{Usage, Window},
 };
 use crate::{
-    pattern::{Counted, Pattern},
+    history::Timing,
+    pattern::{Counted, Pattern, Sign, Signs},
     policy::{Limit, Per},
     store::Kept,
     text::hash_of,
@@ -18,7 +19,7 @@ const MAX_ACCOUNTS: usize = 16;
 /// The accounts of one object or of one writer, each with its notes.
 pub struct Accounts<N>(Vec<(Account, N)>);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct AccountKey {
     pub(super) pattern: Pattern,
     pub(super) per: Per,
@@ -26,12 +27,16 @@ pub struct AccountKey {
     variant: u64,
 }
 
+#[derive(Default)]
 pub struct Account {
     pub(super) key: AccountKey,
     pub(super) window: Window,
     pub(super) rhythm: Rhythm,
     /// Occurrences since the loop was last silent for as long as its budget looks back.
     pub(super) streak: u32,
+    /// As the rhythm was before the write in hand.
+    pub(super) signs_of_rhythm: Signs,
+    pub(super) last_signs: Signs,
     pub(super) changes_content: bool,
     pub(super) is_suspect: bool,
 }
@@ -39,18 +44,36 @@ pub struct Account {
 impl Account {
     /// How full the budget would be with this write.
     pub fn usage(&self, budgeted: &Budgeted<'_>) -> Usage {
-        self.window.usage(budgeted.limits, budgeted.observed.now).expect("a budget has a limit")
+        let uncounted = Usage { limit: budgeted.limits[0], used: 0 };
+        self.window.usage(self.counting(budgeted), budgeted.observed.now).unwrap_or(uncounted)
+    }
+
+    /// The occurrence's own, with what the rhythm of its loop shows.
+    pub fn signs(&self, budgeted: &Budgeted<'_>) -> Signs {
+        budgeted.occurrence.signs.and(self.signs_of_rhythm)
+    }
+
+    /// How far back its limits look.
+    pub fn memory(&self) -> Span {
+        self.window.memory()
+    }
+
+    /// The limits that count this write. One that is charged with the next write is taken to be like the last.
+    pub(super) fn counting(&self, budgeted: &Budgeted<'_>) -> impl Iterator<Item = Limit> {
+        let (signs, is_deferred) = (self.signs(budgeted), budgeted.occurrence.timing == Timing::WithNextWrite);
+        let signs = if is_deferred { self.last_signs } else { signs };
+        budgeted.limits.iter().copied().filter(move |limit| limit.counts(signs))
     }
 
     /// The limits that this write would exceed.
     pub fn exceeded(&self, budgeted: &Budgeted<'_>) -> impl Iterator<Item = Limit> {
-        let is_over = |limit: &Limit| self.window.usage(&[*limit], budgeted.observed.now).is_some_and(Usage::is_over);
-        budgeted.limits.iter().copied().filter(is_over)
+        let is_over = |limit: &Limit| self.window.usage([*limit], budgeted.observed.now).is_some_and(Usage::is_over);
+        self.counting(budgeted).filter(is_over)
     }
 
     /// The usage of every limit, once the write has been through the ledger.
-    pub fn usages(&self, now: Time, is_charged: bool) -> Vec<Usage> {
-        self.window.usages(now, is_charged)
+    pub fn usages(&self, budgeted: &Budgeted<'_>, is_charged: bool) -> Vec<Usage> {
+        self.window.usages(budgeted.observed.now, self.signs(budgeted), is_charged)
     }
 
     /// When it was last charged.
@@ -94,8 +117,7 @@ impl<N: Kept> Accounts<N> {
             let worth = |position: &usize| (self.0[*position].1.is_suspect(), self.0[*position].0.last());
             self.0.remove((0..MAX_ACCOUNTS).min_by_key(worth).unwrap_or(0));
         }
-        let (window, rhythm) = Default::default();
-        let account = Account { key, window, rhythm, streak: 0, changes_content: false, is_suspect: false };
+        let account = Account { key, ..Account::default() };
         self.0.reserve_exact(1);
         self.0.push_mut((account, N::default()))
     }
@@ -116,6 +138,7 @@ impl<N: Kept> Accounts<N> {
         };
         match pattern.definition().counted {
             Counted::Name => key(0),
+            Counted::User if occurrence.signs.has(Sign::Ownerless) => key(0),
             Counted::Reason => key(occurrence.field().0),
             Counted::Field => by_field(0),
             Counted::FieldAndUser => by_field(user),

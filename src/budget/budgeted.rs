@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 use crate::{
     pattern::{Detected, Form, Occurrence, Pattern},
     policy::{Enforcement, Limit, Per, Rule, Scope},
-    time::Span,
     write::Observed,
 };
 
@@ -36,11 +35,14 @@ impl<'a> Budgeted<'a> {
             let (limits, rule) = scope.budget(budgeted_as(*pattern, occurrence), per)?;
             Some(Self { observed, pattern: *pattern, occurrence, scope, per, limits, rule })
         };
-        let for_writer = detected.filter(|detected| detected.pattern != Pattern::Writes);
-        [(detected, Per::Object), (for_writer, Per::Writer), (any_write, Per::Writer)]
-            .into_iter()
-            .filter_map(budgeted)
-            .collect()
+        let of_object = budgeted((detected, Per::Object));
+        // The default policy's doubts about a writer give way to what a user says of the object.
+        let is_wanted = |of_writer: &Self| {
+            !(of_writer.rule.is_built_in && of_writer.limits[0].is_low)
+                || of_object.is_some_and(|it| it.rule.is_built_in)
+        };
+        let of_writer = budgeted((detected.filter(|detected| detected.pattern != Pattern::Writes), Per::Writer));
+        [of_object, of_writer.filter(is_wanted), budgeted((any_write, Per::Writer))].into_iter().flatten().collect()
     }
 
     /// The same under another scope, if that has a budget which this one's account can answer for.
@@ -55,11 +57,6 @@ impl<'a> Budgeted<'a> {
 
     pub fn enforcement(&self) -> Enforcement<'a> {
         Enforcement::new(self.scope, self.pattern, self.rule)
-    }
-
-    /// How far back the budget looks.
-    pub fn memory(&self) -> Span {
-        self.limits.iter().map(|limit| limit.per).max().unwrap_or_default()
     }
 }
 

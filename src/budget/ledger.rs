@@ -15,6 +15,7 @@ use crate::{
     change::Section,
     history::{Fate, Timing},
     key::UserInNamespaceKey,
+    pattern::Signs,
     policy::Per,
     store::{Kept, Size, Store, Taken},
     text::hash_of,
@@ -50,6 +51,7 @@ pub type Charges = SmallVec<[Charge; 1]>;
 /// Waits for its attempt's fate.
 pub struct Charge {
     account: AccountKey,
+    signs: Signs,
     pub spent: Spent,
     pub timing: Timing,
 }
@@ -91,10 +93,12 @@ impl<N: Kept> Ledger<N> {
             let accounts = open.holding(budgeted.per);
             let key = accounts.key_for(budgeted);
             let (account, _) = accounts.get_or_add(key);
-            account.window.track(budgeted.limits);
+            account.signs_of_rhythm = account.rhythm.signs(budgeted.observed.now);
+            let signs = account.signs(budgeted);
+            account.window.track(budgeted.limits, signs);
             // While a trial sets the budget, the one that it would replace stays in force for refusals.
             if let Some(firm) = budgeted.scope.without_trials().as_ref().and_then(|scope| budgeted.under(scope)) {
-                account.window.track(firm.limits);
+                account.window.track(firm.limits, signs);
             }
             // An Event reports at once the occurrences since its last write.
             if let (times @ 2.., Some(since)) = (budgeted.occurrence.times(), account.last()) {
@@ -126,18 +130,22 @@ impl<N: Kept> Ledger<N> {
         let spent =
             Spent { at: now, occurrences: occurrence.times(), stored_bytes: occurrence.is_stored.then_some(bytes) };
         if let Some(peaks) = &mut self.peaks {
-            peaks.note(budgeted, &account.window);
+            peaks.note(budgeted, account);
         }
+        let signs = account.signs(budgeted);
         match timing {
             Timing::WithNextWrite => return Receipt { spent, previous },
-            Timing::Certain => account.window.charge(now),
-            Timing::FirstAttempt | Timing::RivalAttempt => waiting.push(Charge { account: account.key, spent, timing }),
+            Timing::Certain => account.window.charge(now, signs),
+            Timing::FirstAttempt | Timing::RivalAttempt => {
+                waiting.push(Charge { account: account.key, signs, spent, timing })
+            }
         }
         if timing != Timing::RivalAttempt {
             let earlier =
-                if previous.is_some_and(|previous| now - previous <= budgeted.memory()) { account.streak } else { 0 };
+                if previous.is_some_and(|previous| now - previous <= account.memory()) { account.streak } else { 0 };
             account.streak = earlier.saturating_add(spent.occurrences);
             account.rhythm.beat(now);
+            account.last_signs = signs;
         }
         account.changes_content = occurrence.fields.first().is_some_and(|change| change.section == Section::Content);
         if !account.is_suspect
@@ -162,7 +170,7 @@ impl<N: Kept> Ledger<N> {
             let mut of_writer = (charge.account.per == Per::Writer).then(|| self.writers.take(writer()));
             if let Some((account, notes)) = of_writer.as_deref_mut().unwrap_or(object).get(charge.account) {
                 match fate {
-                    Fate::Landed => account.window.charge(charge.spent.at),
+                    Fate::Landed => account.window.charge(charge.spent.at, charge.signs),
                     Fate::Failed if charge.timing == Timing::FirstAttempt => {
                         account.streak = account.streak.saturating_sub(1)
                     }

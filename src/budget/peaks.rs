@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{budgeted::Budgeted, window::Window};
+use super::{account::Account, budgeted::Budgeted};
 use crate::{
     key::{ObjectKey, UserKey},
     pattern::Pattern,
@@ -29,8 +29,8 @@ pub enum Spender {
 pub struct Peaks(HashMap<(Peak, Spender), u32>);
 
 impl Peaks {
-    pub fn note(&mut self, budgeted: &Budgeted<'_>, window: &Window) {
-        let Budgeted { observed, pattern, occurrence, per, limits, rule, .. } = *budgeted;
+    pub fn note(&mut self, budgeted: &Budgeted<'_>, account: &Account) {
+        let Budgeted { observed, pattern, occurrence, per, rule, .. } = *budgeted;
         if rule.name != TOP_LEVEL || occurrence.is_passed_on() {
             return;
         }
@@ -38,8 +38,10 @@ impl Peaks {
             Per::Object => Spender::Object(occurrence.object(observed)),
             Per::Writer => Spender::User(UserKey::of(&observed.writer.user)),
         };
-        for usage in
-            limits.iter().filter_map(|limit| window.usage(&[*limit], observed.now)).filter(|usage| usage.used > 1)
+        for usage in account
+            .counting(budgeted)
+            .filter_map(|limit| account.window.usage([limit], observed.now))
+            .filter(|usage| usage.used > 1)
         {
             let peak = self.0.entry((Peak { pattern, per, limit: usage.limit }, spender)).or_default();
             *peak = usage.used.max(*peak);

@@ -1,6 +1,9 @@
 //! Estimates a loop's period. Writes often come in bursts, and then the period is the pause between bursts.
 
-use crate::time::{Span, Time};
+use crate::{
+    pattern::{Sign, Signs},
+    time::{Span, Time},
+};
 
 /// A gap this many times shorter than the pauses lies within a burst.
 const BURST_RATIO: i64 = 10;
@@ -11,6 +14,8 @@ pub struct Rhythm {
     pauses: [Span; 4],
     burst_began: Time,
     gaps_in_burst: u32,
+    /// How many pauses in a row were a few times the one before.
+    backoffs: u8,
     last: Option<Time>,
 }
 
@@ -27,10 +32,25 @@ impl Rhythm {
             self.gaps_in_burst += 1;
             return;
         }
+        let has_backed_off = gap * 2 >= self.pauses[0] * 3 && gap <= self.pauses[0] * 4;
+        self.backoffs = if has_backed_off { self.backoffs.saturating_add(1) } else { 0 };
         let alike = self.pauses.into_iter().filter(|pause| *pause * BURST_RATIO >= gap && *pause <= gap * BURST_RATIO);
         let mut pauses = [gap].into_iter().chain(alike);
         self.pauses = std::array::from_fn(|_| pauses.next().unwrap_or_default());
         (self.burst_began, self.gaps_in_burst) = (now, 0);
+    }
+
+    /// What the rhythm shows of a write at this time.
+    pub fn signs(&self, now: Time) -> Signs {
+        Signs::default().with(Sign::Regular, self.is_regular(now)).with(Sign::Backoff, self.backoffs >= 4)
+    }
+
+    /// Whether the latest pauses were alike, and a write now keeps to them or lies within the latest burst.
+    fn is_regular(&self, now: Time) -> bool {
+        let (usual, gap) = (self.pauses[0], now - self.last.unwrap_or(now));
+        let is_usual = |pause: Span| pause * 6 >= usual * 5 && pause * 5 <= usual * 6;
+        self.pauses[..3].iter().all(|pause| *pause > Span::ZERO && is_usual(*pause))
+            && (is_usual(gap) || gap * BURST_RATIO < usual)
     }
 
     pub fn period(&self) -> Span {

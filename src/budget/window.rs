@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::{
+    pattern::Signs,
     policy::{Limit, MAX_LIMITS},
     time::{Span, Time},
 };
@@ -45,26 +46,31 @@ impl Usage {
 
 impl Window {
     /// The limit with the least room left, if a write at `now` were charged.
-    pub fn usage(&self, limits: &[Limit], now: Time) -> Option<Usage> {
-        let usage = |limit: &Limit| match self.counters.iter().find(|counter| counter.limit == *limit) {
+    pub fn usage(&self, limits: impl IntoIterator<Item = Limit>, now: Time) -> Option<Usage> {
+        let usage = |limit: Limit| match self.counters.iter().find(|counter| counter.limit == limit) {
             Some(counter) => counter.usage(now),
-            None => self.recounted(*limit).usage(now),
+            None => self.recounted(limit).usage(now),
         };
-        limits.iter().map(usage).min_by_key(|usage| usage.room())
+        // A limit that makes a finding low is named only if no other is exceeded.
+        limits
+            .into_iter()
+            .map(usage)
+            .min_by_key(|usage| (!usage.is_over(), usage.is_over() && usage.limit.is_low, usage.room()))
     }
 
     /// Every limit's usage, with a write at `now` unless that is charged already.
-    pub fn usages(&self, now: Time, is_charged: bool) -> Vec<Usage> {
+    pub fn usages(&self, now: Time, signs: Signs, is_charged: bool) -> Vec<Usage> {
         let usage = |counter: &Counter| Usage {
-            used: counter.usage(now).used - u32::from(is_charged && counter.counts(now)),
+            used: counter.usage(now).used
+                - u32::from((is_charged || !counter.limit.counts(signs)) && counter.counts(now)),
             limit: counter.limit,
         };
         self.counters.iter().map(usage).collect()
     }
 
-    /// From now on, charges count against these limits too.
-    pub fn track(&mut self, limits: &[Limit]) {
-        for limit in limits {
+    /// From now on, charges count against these limits too. One that has counted nothing yet takes no room.
+    pub fn track(&mut self, limits: &[Limit], signs: Signs) {
+        for limit in limits.iter().filter(|limit| limit.counts(signs)) {
             if self.counters.iter().any(|counter| counter.limit == *limit) {
                 continue;
             }
@@ -74,13 +80,21 @@ impl Window {
             {
                 self.counters.remove(unused);
             }
-            self.counters.reserve_exact(limits.len().saturating_sub(self.counters.len()).max(1));
+            self.counters.reserve_exact(1);
             self.counters.push(counter);
         }
     }
 
-    pub fn charge(&mut self, at: Time) {
-        self.counters.iter_mut().for_each(|counter| counter.charge(at, 1));
+    pub fn charge(&mut self, at: Time, signs: Signs) {
+        self.counters
+            .iter_mut()
+            .filter(|counter| counter.limit.counts(signs))
+            .for_each(|counter| counter.charge(at, 1));
+    }
+
+    /// How far back it looks.
+    pub fn memory(&self) -> Span {
+        self.counters.iter().map(|counter| counter.limit.per).max().unwrap_or_default()
     }
 
     /// Charges `count` occurrences that were reported together, as if evenly spread after `since`.
@@ -100,7 +114,7 @@ impl Window {
 
     /// A changed policy keeps the history: a new limit starts from the writes that the old ones remember.
     fn recounted(&self, limit: Limit) -> Counter {
-        let replayed = self.counters.iter().map(|old| {
+        let replayed = self.counters.iter().filter(|old| limit.includes(old.limit)).map(|old| {
             let mut counter = Counter::new(limit);
             old.buckets.iter().for_each(|(at, count)| counter.charge(*at, *count));
             counter
@@ -165,21 +179,21 @@ mod tests {
     #[test]
     fn the_write_after_the_last_allowed_one_exceeds_and_time_drains_it() {
         let (mut window, limits) = (Window::default(), ["3/1m".parse().unwrap()]);
-        window.track(&limits);
+        window.track(&limits, Signs::default());
         for at in 0..3 {
-            assert!(!window.usage(&limits, second(at)).unwrap().is_over());
-            window.charge(second(at));
+            assert!(!window.usage(limits, second(at)).unwrap().is_over());
+            window.charge(second(at), Signs::default());
         }
-        assert!(window.usage(&limits, second(59)).unwrap().is_over());
-        assert!(!window.usage(&limits, second(60)).unwrap().is_over());
+        assert!(window.usage(limits, second(59)).unwrap().is_over());
+        assert!(!window.usage(limits, second(60)).unwrap().is_over());
     }
 
     #[test]
     fn a_new_limit_starts_from_the_writes_already_seen() {
         let mut window = Window::default();
-        window.track(&["100/1h".parse().unwrap()]);
-        (0..5).for_each(|at| window.charge(second(at)));
-        assert_eq!(window.usage(&["3/1m".parse().unwrap()], second(6)).unwrap().used, 6);
+        window.track(&["100/1h".parse().unwrap()], Signs::default());
+        (0..5).for_each(|at| window.charge(second(at), Signs::default()));
+        assert_eq!(window.usage(["3/1m".parse().unwrap()], second(6)).unwrap().used, 6);
     }
 
     proptest! {
@@ -189,19 +203,19 @@ mod tests {
         fn no_budget_fires_early_or_more_than_a_tenth_late(
             max in 0u32..80, per in 10i64..200, coalesce in prop::sample::select(vec![0, 0, 1, 7]), gaps in prop::collection::vec(0i64..4000, 1..300),
         ) {
-            let limit = Limit { max, per: Span::seconds(per), coalesce: Span::seconds(coalesce) };
+            let limit = Limit { coalesce: Span::seconds(coalesce), ..Limit::new(max, Span::seconds(per)) };
             let (mut window, mut now, mut counted) = (Window::default(), Time(0), Vec::<Time>::new());
-            window.track(&[limit]);
+            window.track(&[limit], Signs::default());
             for gap in gaps {
                 now = now + Span(gap * 1000);
                 if counted.last().is_none_or(|last| now - *last >= limit.coalesce) {
                     counted.push(now);
                 }
                 let within = |span: Span| counted.iter().filter(|at| now - **at < span).count() as u32;
-                let usage = window.usage(&[limit], now).unwrap();
+                let usage = window.usage([limit], now).unwrap();
                 prop_assert!(usage.used <= within(limit.per), "early");
                 prop_assert!(usage.used >= within(limit.per * 9 / 10), "late");
-                window.charge(now);
+                window.charge(now, Signs::default());
             }
         }
     }

@@ -9,6 +9,7 @@ use super::{
     field::{Change, ChangeKind, Section},
     list::{Identities, ListKey},
     path::{Locator, Segment, push_key, render},
+    shuffles::differ_only_in_order,
     timestamps::differ_only_in_times,
 };
 use crate::{
@@ -29,6 +30,8 @@ pub struct Diff<'a> {
     /// More fields may differ than are listed.
     pub truncated: bool,
     pub omitted: Omitted,
+    /// An empty map came or went. That is no change, though to a few fields, such as selectors, it means something.
+    pub moves_empty_map: bool,
 }
 
 /// What was taken out of a diff after it was made.
@@ -73,7 +76,7 @@ impl<'a> Diff<'a> {
     /// The change that two Scales make to their parent, whose count lies at `keys`.
     pub fn of_scale(old: Value<'a>, new: Value<'a>, keys: &[impl AsRef<str>]) -> Self {
         let (before, after) = (Self::replicas(old), Self::replicas(new));
-        let (from, to, locator) = (before.fingerprint(), after.fingerprint(), Locator::of_keys(keys));
+        let (from, to, locator) = (before.essence(), after.essence(), Locator::of_keys(keys));
         if from == to {
             return Self::default();
         }
@@ -140,11 +143,15 @@ impl<'a> Walk<'a> {
         if old.zip(new).is_some_and(|(old, new)| old.same_bytes(new)) {
             return;
         }
+        let is_empty_map = |value: Option<Value<'_>>| value.is_some_and(|value| value.is_object() && value.is_empty());
+        let [old, new] = [old, new].map(|value| value.filter(|value| value.kind() != Kind::Null));
+        self.diff.moves_empty_map |= (is_empty_map(old) && new.is_none()) || (old.is_none() && is_empty_map(new));
+        let [old, new] = [old, new].map(|value| value.filter(|value| !value.is_void()));
         // A missing map or list is walked as an empty one, so that its first entry has the same path as a later one.
         let kind = match (old, new) {
             _ if self.place.len() >= MAX_DESCENT => None,
             (Some(old), Some(new)) => Some(old.kind()).filter(|kind| *kind == new.kind()),
-            _ => old.or(new).filter(|only| !only.is_empty()).map(Value::kind),
+            _ => old.or(new).map(Value::kind),
         };
         match kind {
             Some(Kind::Object) => self.compare_objects(old, new),
@@ -242,7 +249,7 @@ impl<'a> Walk<'a> {
         if length != children(new).count() {
             return self.note(ChangeKind::Value, old, new);
         }
-        let contents = |list| children(list).map(Value::fingerprint).fold(0, u64::wrapping_add);
+        let contents = |list| children(list).map(Value::essence).fold(0, u64::wrapping_add);
         if length > 1 && contents(old) == contents(new) {
             return self.note(ChangeKind::Order, old, new);
         }
@@ -263,15 +270,24 @@ impl<'a> Walk<'a> {
     }
 
     fn note(&mut self, kind: ChangeKind, old: Option<Value<'a>>, new: Option<Value<'a>>) {
-        let [from, to] = [old, new].map(|value| value.map_or(0, Value::fingerprint));
+        let [from, to] = [old, new].map(|value| value.map_or(0, Value::essence));
         if from == to {
             return;
         }
         // A time in an image's tag names another image.
         let is_image =
             matches!(self.place.last(), Some(Segment::Member(member)) if matches!(member.raw_key(), b"image" | b"tag"));
-        let only_times = !is_image && old.zip(new).is_some_and(|(old, new)| differ_only_in_times(old, new, self.now));
-        self.push(if only_times { ChangeKind::Timestamp } else { kind }, (old, from), (new, to));
+        let kind = match old.zip(new) {
+            Some((old, new)) if !is_image && differ_only_in_times(old, new, self.now) => ChangeKind::Timestamp,
+            Some((old, new)) if differ_only_in_order(old, new, self.is_in_data()) => ChangeKind::Order,
+            _ => kind,
+        };
+        self.push(kind, (old, from), (new, to));
+    }
+
+    /// Whether the place is one where Secrets and ConfigMaps keep files, perhaps in base64.
+    fn is_in_data(&self) -> bool {
+        matches!(self.place[..], [Segment::Member(map), _] if matches!(map.raw_key(), b"data" | b"binaryData"))
     }
 
     fn push(
@@ -371,6 +387,20 @@ mod tests {
         prop::collection::vec((key(), value), 0..4).prop_map(Json::from_iter)
     }
 
+    /// Without the members that are null or empty.
+    fn as_stored(value: &Json) -> Json {
+        match value {
+            Json::Object(map) => {
+                let members = map.iter().map(|(key, member)| (key.clone(), as_stored(member)));
+                let members: serde_json::Map<_, _> = members.filter(|(_, member)| !member.is_null()).collect();
+                if members.is_empty() { Json::Null } else { members.into() }
+            }
+            Json::Array(list) if list.is_empty() => Json::Null,
+            Json::Array(list) => list.iter().map(as_stored).collect(),
+            scalar => scalar.clone(),
+        }
+    }
+
     /// Applies one small edit, or none, at a place chosen by `choices`.
     fn edit(value: &mut Json, choices: &[usize]) {
         match (value, choices) {
@@ -405,9 +435,9 @@ mod tests {
             let review = Document::parse(format!(r#"{{"request":{{"object":{spelled},"oldObject":{old}}}}}"#)).unwrap();
             let [before, after] = ["oldObject", "object"].map(|key| review.root().at(&["request", key]).unwrap());
             let diff = Diff::between(before, after, Time(0));
-            prop_assert_eq!(diff.changes.is_empty(), json_patch::diff(&old, &new).is_empty());
+            prop_assert_eq!(diff.changes.is_empty(), json_patch::diff(&as_stored(&old), &as_stored(&new)).is_empty());
             for change in diff.changes.iter().filter(|change| change.kind != Members) {
-                prop_assert_eq!(change.locator.find(after).map_or(0, |found| found.fingerprint()), change.to);
+                prop_assert_eq!(change.locator.find(after).map_or(0, |found| found.essence()), change.to);
             }
         }
     }

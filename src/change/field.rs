@@ -27,7 +27,7 @@ pub enum ChangeKind {
     Value,
     /// Only times differ.
     Timestamp,
-    /// A list has the same items in another order.
+    /// A list has the same items in another order, or a string the same lines, items or JSON keys.
     Order,
     /// An item of a keyed list came or went.
     Item,
@@ -72,6 +72,11 @@ impl Change<'_> {
     pub fn is_descriptive(&self) -> bool {
         self.section == Section::Status
             || ["metadata.annotations", "metadata.labels"].iter().any(|map| self.path.starts_with(map))
+    }
+
+    /// Whether it is in a pod template, so that it replaces the pods.
+    pub fn is_in_template(&self) -> bool {
+        self.path.starts_with("spec.template.")
     }
 
     /// Whether it moves only because other fields do.

@@ -4,12 +4,15 @@
 //! values, and a [`Locator`] by which its field is found again in a later object.
 
 mod diff;
+mod drift;
 mod field;
 mod list;
 mod path;
+mod shuffles;
 mod timestamps;
 
 pub use diff::{Diff, Omitted, is_volatile};
+pub use drift::Drift;
 pub use field::{Change, ChangeKind, Section};
 pub use list::ListKey;
 pub use path::{Locator, PathPart, parts_of, push_key};

@@ -11,6 +11,7 @@ use crate::{
     cluster::reader::{Reader, Transition},
     finding::{Finding, State},
     pattern::Pattern,
+    policy::Severity,
     product::NAME,
     report::{self, Report},
 };
@@ -58,6 +59,9 @@ pub struct List {
     /// Only findings with this text in a writer's user, field manager or pod
     #[arg(long)]
     writer: Option<String>,
+    /// Only findings of this severity or above: low, medium or high
+    #[arg(long, value_name = "SEVERITY", default_value = "low")]
+    min_severity: Severity,
     /// Only findings in this state
     #[arg(long, value_enum, default_value_t)]
     state: StateFilter,
@@ -148,6 +152,7 @@ impl List {
             .flat_map(|entry| [Some(&entry.writer.user), entry.writer.manager.as_ref(), entry.writer.pod.as_ref()])
             .flatten();
         (self.pattern.is_empty() || self.pattern.contains(&finding.pattern))
+            && finding.severity >= self.min_severity
             && self.writer.as_ref().is_none_or(|writer| names.any(|name| name.contains(writer)))
             && (self.state == StateFilter::All || (self.state == StateFilter::Open) == (finding.state == State::Open))
     }

@@ -59,7 +59,7 @@ impl Command {
 fn suggestion(inputs: &[Input]) -> anyhow::Result<String> {
     let measured = replay(inputs, &suggest::measuring_policy())?;
     measured.summary.warnings.iter().for_each(|warning| complain("warning", warning));
-    let (peaks, report) = (measured.engine.peaks(), Report::of_replay(measured));
+    let (peaks, report) = (measured.peaks(), Report::of_replay(measured));
     let draft = suggest::policy(&report, &peaks, &[]);
     if report.findings.is_empty() {
         return Ok(draft);

@@ -218,7 +218,7 @@ impl Cluster {
         let mut status = json!(stored);
         // For kubectl's columns, which print one value each.
         status["columns"] = json!({"cause": finding.caused_by.as_deref().unwrap_or_default(), "object": printable(&finding.object.short()), "writers": printable(&finding.writer_names().join(",")), "field": printable(finding.field().unwrap_or_default())});
-        let labels = json!({"churnguard.io/pattern": finding.pattern, "churnguard.io/state": finding.state});
+        let labels = json!({"churnguard.io/pattern": finding.pattern, "churnguard.io/state": finding.state, "churnguard.io/severity": finding.severity});
         let object = json!({"apiVersion": resource().api_version, "kind": resource().kind, "metadata": {"name": finding.id, "labels": labels}, "status": status});
         bounded(api_in(&self.client, Some(&placement.key.0)).patch(
             &finding.id,

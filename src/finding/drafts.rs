@@ -10,6 +10,8 @@ pub struct Draft {
     pub(super) tally: Tally,
     pub(super) samples: Option<SamplesKey>,
     pub(super) finding: Option<FindingNumber>,
+    /// The finding that it had, which is told if the loop goes on.
+    pub(super) resolved: Option<FindingNumber>,
 }
 
 #[derive(Clone, Copy)]

@@ -6,6 +6,7 @@ use super::{
     drafts::{Draft, DraftSamples},
     evidence::Sample,
     message::Flag,
+    model::Resolution,
     record::{FindingNumber, Record},
     records::{Opening, Records},
     reveal::{HashKey, Reveal},
@@ -17,11 +18,11 @@ use crate::{
     history::{Ancestors, Catalog, Fate, Recurrence, Timing},
     key::ObjectKey,
     pattern::Pattern,
-    policy::{Action, Enforcement, Mode, Per},
+    policy::{Action, Enforcement, Mode, Per, Policy},
     text::shortened,
     throttle::{Decision, Hold, Ruling},
     time::{Span, Time},
-    write::{ObjectRef, Writer},
+    write::{ObjectRef, Observed, Writer},
 };
 
 /// Evidence is gathered from this many writes before a budget runs out, so that a finding opens with some.
@@ -74,12 +75,18 @@ impl Findings {
     }
 
     /// Brings the draft up to date before a write is judged. Says whether its finding has ended meanwhile.
-    pub fn resume(&self, draft: &mut Draft, budgeted: &Budgeted<'_>, account: &Account) -> bool {
+    pub fn resume(&mut self, draft: &mut Draft, budgeted: &Budgeted<'_>, account: &Account) -> bool {
         let Budgeted { observed, pattern, occurrence, per, .. } = *budgeted;
-        let has_ended =
-            draft.finding.take_if(|number| !self.records.get(*number).is_some_and(Record::is_open)).is_some();
+        let ended = draft.finding.take_if(|number| !self.records.get(*number).is_some_and(Record::is_open));
+        draft.resolved = ended.or(draft.resolved);
+        if let Some(record) =
+            draft.resolved.and_then(|number| self.records.get_resolved(number)).filter(|_| !occurrence.is_passed_on())
+        {
+            let pause = observed.now - account.last().unwrap_or(observed.now);
+            record.on_going_on(Resolution::Slowed, account.period().max(pause).min(account.memory()), observed.now);
+        }
         // `firstSeen` should be when this loop began, and not when some write once looked like it.
-        let (now, memory) = (observed.now, budgeted.memory());
+        let (now, memory) = (observed.now, account.memory());
         if now - draft.tally.last > memory || now - draft.tally.first > memory * 3 {
             (draft.tally, draft.samples) = Default::default();
         }
@@ -88,7 +95,7 @@ impl Findings {
                 |field| field == occurrence.field() || occurrence.fields.iter().any(|change| change.anchor == field);
             draft.finding = self.records.restored(pattern, occurrence.object(observed), is_field);
         }
-        has_ended
+        ended.is_some()
     }
 
     /// Passing down an owner's change is healthy, unless a loop keeps changing the owner. An excused write leaves its finding.
@@ -142,6 +149,23 @@ impl Findings {
         }
     }
 
+    /// The policy leaves out a write that was of this pattern or, with `None`, its changes.
+    pub fn on_ignored(
+        &mut self,
+        observed: &Observed<'_>,
+        object: ObjectKey,
+        pattern: Option<Pattern>,
+        policy: &Policy,
+    ) {
+        self.records.each_on(object, |record| {
+            let is_its_write = pattern.is_none_or(|pattern| pattern == record.head.pattern)
+                && record.writers().any(|writer| writer.user == observed.writer.user);
+            if is_its_write && record.policy != policy.key {
+                record.on_going_on(Resolution::Ignored, Span::ZERO, observed.now);
+            }
+        });
+    }
+
     /// A rollout that this loop began has replaced a pod.
     pub fn on_pod_replaced(&mut self, draft: &mut Draft) {
         self.tally(draft).cost.pods_replaced += 1;
@@ -190,12 +214,23 @@ impl Findings {
         let is_busiest = self.records.count_write(number, lookups.object(budgeted), ancestors);
 
         let record = self.records.get_open(number)?;
+        record.beats.add(now);
         if let Some(sample) = sample {
             record.samples.add(&observed.writer, sample, (is_busiest || per == Per::Writer).then(|| judged.usages()));
         }
         if judged.ruling.decision > Decision::Allowed {
             record.last_over = now;
-            if is_new || !budgeted.limits.contains(&record.head.budget) {
+            let is_first = record.assessed_under.replace(scope.policy.key) != Some(scope.policy.key);
+            record.assessment.on_exceeded(
+                (judged.account.signs(budgeted), judged.account.period()),
+                usage.limit.is_low,
+                enforcement.severity,
+                is_first,
+            );
+            if is_new
+                || !budgeted.limits.contains(&record.head.budget)
+                || (record.head.budget.is_low && !usage.limit.is_low)
+            {
                 record.head.budget = usage.limit;
             }
         }
@@ -242,7 +277,7 @@ impl Findings {
 impl Judged<'_> {
     fn usages(&self) -> Vec<Usage> {
         let is_charged = self.budgeted.occurrence.timing == Timing::Certain && self.receipt.is_some();
-        self.account.usages(self.budgeted.observed.now, is_charged)
+        self.account.usages(self.budgeted, is_charged)
     }
 }
 

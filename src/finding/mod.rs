@@ -17,6 +17,8 @@ mod record;
 mod records;
 mod reveal;
 mod samples;
+mod severity;
+mod steps;
 mod sweep;
 mod tally;
 

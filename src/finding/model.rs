@@ -5,8 +5,8 @@ use serde_json::Value as Json;
 
 use crate::{
     pattern::{Clues, Facts, Pattern},
-    policy::{Action, Limit},
-    text::{counted, listed},
+    policy::{Action, Limit, Severity},
+    text::{counted, hash_of, listed, shortened},
     throttle::Decision,
     time::{Span, Time},
     words::words,
@@ -19,7 +19,14 @@ pub struct Finding {
     pub id: String,
     pub pattern: Pattern,
     pub state: State,
+    pub resolution: Option<Resolution>,
+    pub severity: Severity,
+    /// The evidence for the loop and for its severity, in words.
+    pub grounds: String,
     pub caused_by: Option<String>,
+    /// Where a log holds several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
     /// The busiest of the objects.
     pub object: ObjectRef,
     pub object_count: u64,
@@ -58,6 +65,18 @@ words!(State, "state" {
     Open = "open",
     Resolved = "resolved",
 });
+
+words!(
+    /// Why a finding is resolved.
+    Resolution, "resolution" {
+        #[default]
+        Stopped = "stopped",
+        /// It goes on within its budget.
+        Slowed = "slowed",
+        /// It goes on, and the policy now leaves it out.
+        Ignored = "ignored",
+    }
+);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -138,6 +157,14 @@ impl Cost {
 }
 
 impl Finding {
+    /// For a report that holds several clusters. `cluster` may be a cloud's long id, which ends in the name.
+    pub fn in_cluster(self, cluster: &str) -> Self {
+        let own = |id: &str| format!("{id}-{:04x}", hash_of([cluster]) & 0xffff);
+        let hint = self.caused_by.as_ref().map_or(self.hint.clone(), |cause| self.hint.replace(cause, &own(cause)));
+        let cluster = cluster.rsplit('/').next().map(|name| shortened(name, 128).into());
+        Self { id: own(&self.id), caused_by: self.caused_by.as_deref().map(own), hint, cluster, ..self }
+    }
+
     pub fn period(&self) -> Span {
         Span::from_seconds_f64(self.period_seconds)
     }
@@ -165,7 +192,7 @@ impl Finding {
         self.fields.first().map(|field| field.path.as_str())
     }
 
-    /// What is happening, in one sentence and without values.
+    /// What is happening, and on what evidence, without values.
     pub fn summary(&self) -> String {
         let facts = self.facts();
         let (who, doing) = (&facts.who, (self.pattern.definition().sentence)(&facts));
@@ -174,10 +201,15 @@ impl Finding {
             (State::Open, 1) => "keeps",
             (State::Open, _) => "keep",
         };
-        match self.period().rounded() {
-            Span::ZERO => format!("{who} {keeps} {doing}."),
-            period => format!("{who} {keeps} {doing}, about every {period}."),
-        }
+        let every = Some(self.period().rounded()).filter(|period| *period > Span::ZERO);
+        let every = every.map(|period| format!(", about every {period}")).unwrap_or_default();
+        let since = match self.resolution {
+            Some(Resolution::Slowed) => " It goes on, within its budget.",
+            Some(Resolution::Ignored) => " It goes on, and the policy ignores it.",
+            Some(Resolution::Stopped) | None => "",
+        };
+        let place = self.cluster.as_ref().map(|cluster| format!("In cluster {cluster}, ")).unwrap_or_default();
+        format!("{place}{who} {keeps} {doing}{every}. {}", self.grounds).trim_end().to_owned() + since
     }
 
     pub(super) fn hint_from(&self, clues: &Clues) -> String {
@@ -199,6 +231,7 @@ impl Finding {
             field: self.field(),
             values: self.fields.first().map_or(&[], |field| &field.values),
             reason: self.reason.as_deref(),
+            period: self.period(),
             count: self.count,
             stored_writes: self.cost.stored_writes,
         }

@@ -58,6 +58,9 @@ pub fn sentence(spared: Spared, Budgeted { observed, pattern, occurrence, .. }: 
         Spared::Person => format!(
             "{user} is no service account, so it is taken for a person. To refuse it, name it in match.users of the rule that rejects.{caution}"
         ),
+        Spared::Low => format!(
+            "Its severity is low, so it may be healthy work. To refuse it all the same, list {pattern} in refuse, or set its budget.{caution}"
+        ),
         Spared::Patient => format!(
             "This loop is over only a patient limit of the default policy, which finds and does not refuse. To refuse it, list {pattern} in refuse, name the field in match.fields, or set its budget.{caution}"
         ),

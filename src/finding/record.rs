@@ -4,9 +4,11 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    model::{Finding, State},
+    model::{Finding, Resolution, State},
     not_refused::{self, Nearness},
     samples::Samples,
+    severity::Assessment,
+    steps::Beats,
     tally::Tally,
 };
 use crate::{
@@ -14,6 +16,7 @@ use crate::{
     history::Ancestors,
     key::{FieldKey, ObjectKey, PolicyKey, UserKey, VisibilityKey},
     pattern::Clues,
+    policy::Severity,
     throttle::{Decision, Ruling},
     time::{Span, Time},
     write::{ObjectRef, Writer},
@@ -38,7 +41,13 @@ pub struct Record {
     pub(super) tally: Tally,
     pub(super) samples: Samples,
     pub(super) clues: Clues,
+    pub(super) assessment: Assessment,
+    /// The policy under which the assessment was begun.
+    pub(super) assessed_under: Option<PolicyKey>,
+    pub(super) beats: Beats,
     pub(super) last_over: Time,
+    /// The loop's latest write that its tally does not have: how it went on, and until when that is taken to hold.
+    pub(super) goes_on: Option<(Resolution, Time)>,
     /// The policy that `head.rule` belongs to.
     pub(super) policy: PolicyKey,
     /// The nearest that a write has come to a refusal, and under which policy.
@@ -52,6 +61,8 @@ pub struct Record {
     /// The owners of `head.object`, nearest first.
     pub(super) ancestors: Ancestors,
     pub(super) cause: Option<FindingNumber>,
+    /// Its cause was found by their timing, which a loop that has just opened cannot show yet.
+    pub(super) is_in_step: bool,
     pub(super) annotation: Annotation,
     /// The count and the number of objects when it was last logged.
     pub(super) announced: (u64, u64),
@@ -85,6 +96,7 @@ struct Memo {
     visibility: String,
     ancestors: Vec<String>,
     clues: Clues,
+    assessment: Assessment,
     annotation: Annotation,
 }
 
@@ -112,7 +124,33 @@ impl Record {
     pub fn brief(&self) -> Finding {
         let mut finding = Finding { fields: self.samples.paths(), ..self.head.clone() };
         self.tally.fill(&mut finding);
+        (finding.severity, finding.grounds) = self.assessment.conclude(&finding, &self.clues);
         finding
+    }
+
+    pub fn severity(&self) -> Severity {
+        let Finding { pattern, period_seconds, .. } = self.head;
+        let Tally { cost, first: first_seen, last: last_seen, .. } = self.tally;
+        let figures = Finding { pattern, period_seconds, cost, first_seen, last_seen, ..Finding::default() };
+        self.assessment.conclude(&figures, &self.clues).0
+    }
+
+    pub(super) fn is_low(&self) -> bool {
+        self.assessment.is_low(&self.head, &self.clues)
+    }
+
+    /// Why it counts as resolved at this time.
+    pub(super) fn resolution(&self, now: Time) -> Resolution {
+        match self.goes_on.filter(|(_, until)| now <= *until) {
+            Some((resolution, _)) => resolution,
+            None if now - self.tally.last <= self.quiet() => Resolution::Slowed,
+            None => Resolution::Stopped,
+        }
+    }
+
+    /// The loop has written again, at this period, without adding to the finding.
+    pub(super) fn on_going_on(&mut self, how: Resolution, period: Span, now: Time) {
+        self.goes_on = Some((how, now + (period * PERIODS_OF_QUIET).max(self.quiet()) * 2));
     }
 
     /// The brief with its hint, which is all that a notice needs. Hundreds of those may wait in a queue.
@@ -136,6 +174,7 @@ impl Record {
             visibility: hex(self.samples.visibility().0),
             ancestors: self.ancestors.iter().map(|key| hex(key.0)).collect(),
             clues: self.clues.clone(),
+            assessment: self.assessment,
             annotation: self.annotation.clone(),
         };
         Stored { finding: self.finding(), memo }
@@ -147,6 +186,7 @@ impl Record {
             samples: Samples::take_from(&mut finding, VisibilityKey(hash(&memo.visibility))),
             tally: Tally::take_from(&mut finding),
             clues: memo.clues,
+            assessment: memo.assessment,
             last_over: now,
             group: GroupKey(hash(&memo.group)),
             field: FieldKey(hash(&memo.field)),

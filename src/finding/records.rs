@@ -2,11 +2,8 @@
 
 use std::{collections::BTreeMap, hash::Hash};
 
-use foldhash::HashMap;
-use smallvec::SmallVec;
-
 use super::{
-    causes::{self, Relation},
+    causes::{self, Index, Relation, Relatives},
     model::{Finding, State},
     record::{Annotation, FindingNumber, GroupKey, Record, Stored},
     samples::Samples,
@@ -16,7 +13,7 @@ use crate::{
     history::{Ancestors, Trigger},
     key::{FieldKey, ObjectKey, VisibilityKey},
     pattern::{Clues, Level, Pattern},
-    policy::{Limit, Per},
+    policy::{Limit, Per, Severity},
     text::hash_of,
     time::{Span, Time},
     write::{ObjectRef, Writer},
@@ -27,8 +24,6 @@ const MAX_FINDINGS: usize = 2000;
 const MAX_OBJECTS: usize = 200_000;
 /// A finding is logged again each time it has grown by this factor.
 const WORSE_BY: u64 = 10;
-
-pub(super) type Index<K> = HashMap<K, SmallVec<[FindingNumber; 2]>>;
 
 #[derive(Default)]
 pub struct Records {
@@ -86,6 +81,16 @@ impl Records {
         Some(record)
     }
 
+    pub(super) fn get_resolved(&mut self, number: FindingNumber) -> Option<&mut Record> {
+        self.records.get_mut(&number).filter(|record| !record.is_open())
+    }
+
+    pub(super) fn each_on(&mut self, object: ObjectKey, mut change: impl FnMut(&mut Record)) {
+        for number in self.by_object.get(&object).into_iter().flatten() {
+            self.records.get_mut(number).into_iter().for_each(&mut change);
+        }
+    }
+
     pub fn all(&self) -> impl ExactSizeIterator<Item = &Record> {
         self.records.values()
     }
@@ -110,6 +115,7 @@ impl Records {
                 && causes::level(record) == Level::Content
                 && record.clues.trigger != Trigger::Owner
                 && !record.head.per_writer
+                && !record.is_low()
         })
     }
 
@@ -134,7 +140,7 @@ impl Records {
     pub(super) fn open(&mut self, opening: Opening, now: Time) -> Option<FindingNumber> {
         let mut record = Self::record_of(opening, now);
         let (key, objects, count) = (record.head.object.key(), record.tally.take_objects(), record.tally.count);
-        record.cause = self.cause_of(&record, &Index::default()).map(|cause| self.root(cause));
+        record.cause = self.cause_of(&record, &Relatives::default()).map(|(cause, _)| self.root(cause));
         let alike = |other: &Record| {
             (other.head.pattern, other.head.per_writer, other.field)
                 == (record.head.pattern, record.head.per_writer, record.field)
@@ -149,7 +155,9 @@ impl Records {
         let same_object = self.on(key).find(|(_, other)| alike(other) && same_loop(other)).map(|(number, _)| number);
         let same_cause = || {
             self.listed(&self.by_group, record.group)
-                .find(|(_, other)| other.is_open() && other.cause == record.cause)
+                .find(|(_, other)| {
+                    other.is_open() && (other.cause == record.cause || (other.is_in_step && record.cause.is_none()))
+                })
                 .map(|(number, _)| number)
         };
         let object = record.head.object.clone();
@@ -158,6 +166,7 @@ impl Records {
                 let known = self.records.get_mut(&number)?;
                 if !known.is_open() {
                     (known.head.state, known.head.resolved_at, known.announced) = (State::Open, None, (0, 0));
+                    (known.head.resolution, known.assessed_under, known.goes_on) = (None, None, None);
                 }
                 known.tally.absorb(record.tally);
                 if known.samples.is_empty() {
@@ -190,7 +199,11 @@ impl Records {
         let period_seconds = period.as_seconds_f64();
         let head =
             Finding { pattern, per_writer, object, budget, period_seconds, opened_at: now, ..Finding::default() };
-        Record { head, tally, samples, clues, last_over: now, group, field, ancestors, ..Record::default() }
+        let mut record =
+            Record { head, tally, samples, clues, last_over: now, group, field, ancestors, ..Record::default() };
+        record.samples.times().for_each(|time| record.beats.add(time));
+        record.assessment.on_exceeded((Default::default(), period), budget.is_low, None, true);
+        record
     }
 
     fn insert(&mut self, mut record: Record) -> Option<FindingNumber> {
@@ -299,17 +312,26 @@ impl Records {
         Some((number, self.records.get(&number)?))
     }
 
-    pub(super) fn link_to_cause(&mut self, number: FindingNumber, by_ancestor: &Index<ObjectKey>) {
+    pub(super) fn link_to_cause(&mut self, number: FindingNumber, relatives: &Relatives) {
         let Some(record) = self.get(number).filter(|record| record.is_open()) else { return };
         // A symptom that outlives its supposed cause stands by itself again.
         let is_live = |cause: &FindingNumber| {
-            self.get(*cause)
-                .is_some_and(|cause| cause.is_open() || record.tally.last <= cause.tally.last + cause.quiet())
+            self.get(*cause).is_some_and(|cause| {
+                (cause.is_open() || record.tally.last <= cause.tally.last + cause.quiet())
+                    && (record.is_low() || !cause.is_low())
+            })
         };
-        let cause = self.cause_of(record, by_ancestor).or(record.cause).filter(is_live);
+        let found = self.cause_of(record, relatives);
+        let is_in_step = found.map_or(record.is_in_step, |(_, relation)| relation == Relation::InStep);
+        let cause = found.map(|(cause, _)| cause).or(record.cause).filter(is_live);
+        let is_harmful = record.severity() == Severity::High;
         let cause = cause.map(|cause| self.root(cause)).filter(|root| *root != number);
         if !(record.is_restored && cause.is_none()) {
             self.link(number, cause);
+        }
+        self.records.entry(number).and_modify(|record| record.is_in_step = is_in_step && cause.is_some());
+        if let Some(cause) = cause.filter(|_| is_harmful).and_then(|cause| self.records.get_mut(&cause)) {
+            cause.revision += u64::from(!std::mem::replace(&mut cause.assessment.drives_harm, true));
         }
     }
 
@@ -324,8 +346,13 @@ impl Records {
 
     pub(super) fn resolve_if_ended(&mut self, number: FindingNumber, now: Time, may_patch: bool) {
         let Some(record) = self.records.get_mut(&number) else { return };
+        let resolution = Some(record.resolution(now));
+        if !record.is_open() && !record.is_restored && record.head.resolution != resolution {
+            (record.head.resolution, record.revision) = (resolution, record.revision + 1);
+        }
         if record.is_open() && record.has_ended(now) {
-            (record.head.state, record.head.resolved_at) = (State::Resolved, Some(now));
+            (record.head.state, record.head.resolution, record.head.resolved_at) =
+                (State::Resolved, resolution, Some(now));
             record.revision += 1;
             self.may_have_resolved = true;
             self.notices.push(Notice { kind: NoticeKind::Resolved, finding: record.headline() });
@@ -347,16 +374,20 @@ impl Records {
         }
     }
 
-    fn cause_of(&self, effect: &Record, by_ancestor: &Index<ObjectKey>) -> Option<FindingNumber> {
+    fn cause_of(&self, effect: &Record, relatives: &Relatives) -> Option<(FindingNumber, Relation)> {
         let key = effect.head.object.key();
         let same = self.on(key).map(|found| (found, Relation::SameObject));
         let owners = effect.ancestors.iter().flat_map(|owner| self.on(*owner)).map(|found| (found, Relation::Owner));
-        let children = self.listed(by_ancestor, key).map(|found| (found, Relation::Child));
-        let drivers = owners
-            .chain(same)
-            .chain(children)
-            .filter(|((_, cause), relation)| !std::ptr::eq(*cause, effect) && causes::drives(cause, effect, *relation));
-        drivers.min_by_key(|((_, cause), _)| (!cause.is_open(), causes::level(cause))).map(|((number, _), _)| number)
+        let children = self.listed(&relatives.by_ancestor, key).map(|found| (found, Relation::Child));
+        let peers = causes::writer_keys(effect).take(1).flat_map(|writer| self.listed(&relatives.by_writer, writer));
+        let drivers =
+            owners.chain(same).chain(children).chain(peers.map(|found| (found, Relation::InStep))).filter(
+                |((_, cause), relation)| !std::ptr::eq(*cause, effect) && causes::drives(cause, effect, *relation),
+            );
+        let surest = drivers.min_by_key(|((_, cause), relation)| {
+            (!cause.is_open(), *relation == Relation::InStep, causes::level(cause))
+        });
+        surest.map(|((number, _), relation)| (number, relation))
     }
 
     /// Owner references can form a ring, so the walk is bounded.

@@ -90,6 +90,11 @@ impl Samples {
         self.visibility
     }
 
+    /// Of the writes on the timeline.
+    pub(super) fn times(&self) -> impl Iterator<Item = Time> {
+        self.timeline.iter().map(|(_, mark, _)| mark.time)
+    }
+
     pub(super) fn paths(&self) -> Vec<Field> {
         self.fields.iter().map(|(path, _)| Field { path: path.clone(), values: Vec::new() }).collect()
     }

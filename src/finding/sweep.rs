@@ -4,12 +4,9 @@ use std::ops::ControlFlow;
 
 use smallvec::SmallVec;
 
-use super::{
-    record::FindingNumber,
-    records::{Index, Records},
-};
+use super::{causes::Relatives, record::FindingNumber, records::Records};
 use crate::{
-    key::{ObjectKey, VisibilityKey},
+    key::VisibilityKey,
     time::{Span, Time},
 };
 
@@ -20,7 +17,7 @@ const RECORDS_IN_A_STEP: usize = 8;
 pub(super) struct Sweep {
     phase: Phase,
     next: FindingNumber,
-    by_ancestor: Index<ObjectKey>,
+    relatives: Relatives,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -46,11 +43,9 @@ impl Sweep {
         for number in numbers.iter().copied() {
             match self.phase {
                 Phase::Indexing => {
-                    for ancestor in records.get(number).into_iter().flat_map(|record| &record.ancestors) {
-                        self.by_ancestor.entry(*ancestor).or_default().push(number);
-                    }
+                    records.get(number).into_iter().for_each(|record| self.relatives.add(number, record))
                 }
-                Phase::Linking => records.link_to_cause(number, &self.by_ancestor),
+                Phase::Linking => records.link_to_cause(number, &self.relatives),
                 Phase::Resolving => {
                     records.conceal(number, upkeep.visibility);
                     records.resolve_if_ended(number, upkeep.now, upkeep.may_patch);

@@ -6,17 +6,19 @@ use smallvec::SmallVec;
 
 use super::{
     children::Census,
-    fields::{Fields, Move, Novelty, Step},
+    fields::{Course, Fields, Move, Novelty, Step},
     life::Origin,
 };
 use crate::{
-    change::{Change, ChangeKind, Diff, Omitted},
-    time::Time,
+    change::{Change, ChangeKind, Diff, Omitted, Section},
+    time::{Span, Time},
     write::{Event, ObjectRef, Writer, Writers},
 };
 
 /// The history follows this many fields of one write.
 const MAX_FOLLOWED: usize = 24;
+/// How soon after a change a write must come to be taken for acting on it.
+pub const PROMPT: Span = Span::seconds(30);
 
 pub enum Act<'a> {
     Update(Update<'a>),
@@ -44,6 +46,14 @@ pub struct Update<'a> {
     pub follows: Option<Time>,
     /// Whether etcd stores a new version for it.
     pub is_stored: bool,
+    /// When someone else last gave the object something new to act on.
+    pub input: Option<Time>,
+    /// Its writer has just made a real change to another object in the namespace.
+    pub is_in_pass: bool,
+    /// The object has an owner.
+    pub is_owned: bool,
+    /// The object's last change made a workload that mounts it roll its pods.
+    pub rolls_workload: bool,
 }
 
 /// What each change of an update is, given the earlier changes of its field.
@@ -55,21 +65,31 @@ pub struct Moves {
     pub opponents: Writers,
     /// What the history gains if the update lands.
     pub(super) steps: Vec<Step>,
+    /// One for each step.
+    courses: SmallVec<[Course; 2]>,
 }
 
 pub struct Creation {
     /// Who deleted this name just before.
     pub deleter: Option<Arc<Writer>>,
+    /// How long ago that was.
+    pub vacancy: Span,
+    /// The deleted object had done its work, and its creator runs it again.
+    pub is_rerun: bool,
+    /// Its writer made a real change to another object just now, or just after it last created this name.
+    pub is_in_pass: bool,
     pub timing: Timing,
     pub siblings: Option<Siblings>,
 }
 
 /// The children of one kind that a new child's owner has already.
 pub struct Siblings {
+    /// For objects without an owner this stands for their family: those whose names are generated from one prefix.
     pub owner: Box<ObjectRef>,
     pub census: Census,
     /// How many the owner asks for, where it says.
     pub wanted: Option<u32>,
+    pub is_family: bool,
 }
 
 pub struct Removal {
@@ -83,8 +103,10 @@ pub struct Removal {
 
 pub struct Replacement {
     pub owner: Box<ObjectRef>,
-    /// How many young children in a row it replaces.
+    /// How many young children in a row it replaces. 0 if it has grown old itself.
     pub generation: u8,
+    /// It is one of several that come and go in turn, as workers do.
+    pub is_in_pool: bool,
     pub trigger: Trigger,
     /// Another workload whose selector matches this pod.
     pub overlap: Option<String>,
@@ -142,6 +164,20 @@ impl<'a> Update<'a> {
         self.moves.telling.iter().map(|(position, kind)| (&self.diff.changes[*position], *kind))
     }
 
+    /// How the change's field came to its value, what is new about the change, and how long the field has been growing.
+    pub fn background(&self, change: &Change<'_>) -> (Course, Novelty, u8) {
+        let position = self.diff.changes.iter().position(|other| other.field == change.field).unwrap_or(usize::MAX);
+        let followed = self.moves.courses.get(position).zip(self.moves.steps.get(position));
+        followed.map_or((Course::default(), Novelty::Novel, 0), |(course, step)| (*course, step.novelty, step.grown))
+    }
+
+    /// Whether it gives the object's content a value that takes back nobody's change.
+    pub(super) fn has_news(&self, writer: &Writer) -> bool {
+        let is_news = |kind: Move| kind == Move::New || (writer.is_person() && !kind.is_fighting());
+        self.telling()
+            .any(|(change, kind)| change.section == Section::Content && !change.is_cosmetic() && is_news(kind))
+    }
+
     /// Whether it changes only times and orders, and takes back nobody's change.
     pub fn is_cosmetic(&self) -> bool {
         self.telling().all(|(change, kind)| change.is_cosmetic() && !kind.is_fighting())
@@ -155,18 +191,19 @@ impl<'a> Update<'a> {
 
     /// Whether it changes more than `changes` lists: an ignored field, a lock's renewal for one.
     pub fn has_unlisted_changes(&self) -> bool {
-        self.diff.truncated || self.diff.omitted == Omitted::Ignored
+        self.diff.truncated || self.diff.moves_empty_map || self.diff.omitted == Omitted::Ignored
     }
 }
 
 impl Moves {
-    pub(super) fn of(changes: &[Change<'_>], fields: &Fields, writer: &Writer) -> Self {
+    pub(super) fn of(changes: &[Change<'_>], fields: &Fields, writer: &Writer, now: Time) -> Self {
         let mut moves = Self { steps: Vec::with_capacity(changes.len().min(MAX_FOLLOWED)), ..Self::default() };
         let only_echoes = changes.iter().all(Change::is_echo);
         for (position, change) in changes.iter().enumerate() {
             let (mut kind, is_telling) = (Move::New, only_echoes || !change.is_echo());
             if position < MAX_FOLLOWED {
-                let (step, opponents) = fields.judge(change, writer);
+                let (step, opponents) = fields.judge(change, writer, now);
+                moves.courses.push(fields.course(&step));
                 moves.steps.push(step);
                 // The items themselves show every other move.
                 let is_shown_by_items = change.kind == ChangeKind::Members && step.kind != Move::Retry;

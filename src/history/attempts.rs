@@ -130,14 +130,14 @@ impl Witness<'_> {
     /// Whether the field has this fingerprint. `None` where a Scale cannot tell.
     fn shows(&self, (locator, wanted): &(Locator, u64)) -> Option<bool> {
         if let Some(replicas) = &self.replicas {
-            return (locator == replicas).then(|| Diff::replicas(self.stored.value).fingerprint() == *wanted);
+            return (locator == replicas).then(|| Diff::replicas(self.stored.value).essence() == *wanted);
         }
         // A loop changes the same field again, and then the diff has hashed it already, outside the lock.
         let hashed =
             self.changes.iter().find(|change| change.kind != ChangeKind::Members && change.locator == *locator);
         let fingerprint = match hashed {
             Some(change) => change.from,
-            None => locator.find(self.stored.value).map_or(0, |value| value.fingerprint()),
+            None => locator.find(self.stored.value).map_or(0, |value| value.essence()),
         };
         Some(fingerprint == *wanted)
     }

@@ -69,10 +69,15 @@ impl Catalog {
         let path = spec
             .items("versions")
             .find_map(|version| version.at(&["subresources", "scale", "specReplicasPath"])?.as_str());
-        if let Some((entry, path)) = self.entry(&group, &resource).zip(path) {
-            entry.replicas_path =
-                Some(shortened(&path, 256).split('.').filter(|key| !key.is_empty()).map(Into::into).collect());
+        if let Some(path) = path {
+            self.learn_replicas_path(&group, &resource, &path);
         }
+    }
+
+    /// `path` has its keys joined by dots.
+    pub fn learn_replicas_path(&mut self, group: &str, resource: &str, path: &str) -> Option<Arc<[String]>> {
+        let keys = shortened(path, 256).split('.').filter(|key| !key.is_empty()).map(Into::into).collect();
+        Some(self.entry(group, resource)?.replicas_path.insert(keys).clone())
     }
 
     fn learn_kind(&mut self, group: &str, resource: &str, kind: &str, is_namespaced: bool) {

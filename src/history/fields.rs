@@ -1,12 +1,13 @@
 //! Whose earlier change a write takes back, field by field.
 
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
 use smallvec::SmallVec;
 
 use crate::{
     change::{Change, ChangeKind},
     key::FieldKey,
+    time::Time,
     write::{Writer, Writers},
 };
 
@@ -36,6 +37,24 @@ pub struct Step {
     cancels: bool,
     pub kind: Move,
     pub novelty: Novelty,
+    at: Time,
+    /// For a number: whether it rose or fell.
+    direction: Ordering,
+    /// How many steps in a row, with this one, have made the field longer.
+    pub grown: u8,
+}
+
+/// How a field came to its present value, as the next step finds it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Course {
+    /// When it was last changed, and the time before that.
+    pub changed: [Option<Time>; 2],
+    /// It has lately climbed or fallen by several steps in a row.
+    pub has_ramp: bool,
+    /// All its steps go one way, the next one too.
+    pub is_monotonic: bool,
+    /// A writer's new value has lately stood until that writer's next.
+    pub has_progressed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +70,7 @@ pub enum Novelty {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
     New,
-    /// Back to an earlier value, among writers that each reverse only their own steps.
+    /// Back to an earlier value, among writers that each reverse only their own steps, or keep to their own ranges.
     HandOff,
     /// Back to an earlier value, by a writer that has the field to itself.
     Flap,
@@ -69,7 +88,7 @@ impl Move {
 
 impl Fields {
     /// What `change` would be if it landed, and against whom.
-    pub fn judge(&self, change: &Change<'_>, writer: &Writer) -> (Step, Writers) {
+    pub fn judge(&self, change: &Change<'_>, writer: &Writer, now: Time) -> (Step, Writers) {
         let mut step = Step {
             field: change.field,
             from: change.from,
@@ -78,14 +97,16 @@ impl Fields {
             cancels: false,
             kind: Move::New,
             novelty: Novelty::Novel,
+            at: now,
+            direction: change.numbers().map_or(Ordering::Equal, |(old, new)| new.total_cmp(&old)),
+            grown: change.grows().into(),
         };
-        let Some(track) =
-            self.0.iter().rev().find(|track| track.field == change.field).filter(|track| track.joins(&step))
-        else {
+        let Some(track) = self.track_before(&step) else {
             return (step, Writers::new());
         };
         let steps = &track.steps[..];
         let (last, last_writer) = &steps[steps.len() - 1];
+        step.grown *= last.grown.saturating_add(1);
         step.cancels = last_writer.same_process(writer) && step.reverses(last);
 
         if steps.iter().any(|(earlier, _)| earlier.from == step.to || (step.is_item && step.to == 0)) {
@@ -107,6 +128,9 @@ impl Fields {
                 [.., (other, _)] if step.reverses(other) => Move::Undo,
                 _ => Move::New,
             }
+        } else if matches!(standing[..], [.., (away, one), (back, other)] if one.same_process(other) && step.carries_on(away, back))
+        {
+            Move::HandOff
         } else if standing.iter().any(|(other, _)| other.from == step.to)
             || (!standing.is_empty() && my_last.is_some_and(|mine| steps[mine].0.to == step.to))
         {
@@ -128,6 +152,29 @@ impl Fields {
             }
         }
         (step, opponents)
+    }
+
+    pub fn course(&self, next: &Step) -> Course {
+        let Some(Track { steps, .. }) = self.track_before(next) else { return Course::default() };
+        let all: SmallVec<[&Step; MAX_STEPS + 1]> = steps.iter().map(|(step, _)| step).chain([next]).collect();
+        let is_one_way =
+            |run: &[&Step]| run.iter().all(|step| step.direction.is_ne() && step.direction == run[0].direction);
+        // Two steps are a ramp only if they set out from a long rest.
+        let is_short_ramp =
+            |run: &[&Step]| is_one_way(&run[1..]) && run[1].at - run[0].at > (run[2].at - run[1].at) * 3;
+        let has_stood = |pair: &[(Step, Arc<Writer>)]| {
+            pair[0].1.same_program(&pair[1].1) && pair.iter().all(|(step, _)| step.novelty == Novelty::Novel)
+        };
+        Course {
+            changed: [1, 2].map(|back| Some(steps[steps.len().checked_sub(back)?].0.at)),
+            has_ramp: all.windows(3).any(|run| is_one_way(run) || is_short_ramp(run)),
+            is_monotonic: is_one_way(&all),
+            has_progressed: steps.windows(2).any(has_stood),
+        }
+    }
+
+    fn track_before(&self, next: &Step) -> Option<&Track> {
+        self.0.iter().rev().find(|track| track.field == next.field).filter(|track| track.joins(next))
     }
 
     pub fn land(&mut self, step: Step, writer: &Arc<Writer>) {
@@ -168,6 +215,11 @@ impl Track {
 }
 
 impl Step {
+    /// Another writer turned a count round in a range of its own, and this step takes it further the same way.
+    fn carries_on(&self, away: &Self, back: &Self) -> bool {
+        self.direction.is_ne() && self.direction == back.direction && away.direction == back.direction.reverse()
+    }
+
     fn reverses(&self, earlier: &Self) -> bool {
         self.to == earlier.from || (self.is_item && self.to != 0 && earlier.from != 0)
     }
@@ -189,7 +241,7 @@ fn standing(steps: &[(Step, Arc<Writer>)]) -> SmallVec<[&(Step, Arc<Writer>); MA
 #[cfg(test)]
 mod tests {
     use super::{Move::*, *};
-    use crate::{change::Diff, json::Document, time::Time};
+    use crate::{change::Diff, json::Document};
 
     /// Plays steps such as `a1`: writer `a` sets the field to `1`. It starts at `0`.
     fn moves(script: &str) -> Vec<Move> {
@@ -197,7 +249,7 @@ mod tests {
         let (mut fields, mut old) = (Fields::default(), object("0"));
         let play = |turn: &str| {
             let (writer, new) = (Arc::new(Writer { user: turn[..1].into(), ..Writer::default() }), object(&turn[1..]));
-            let (step, _) = fields.judge(&Diff::between(old.root(), new.root(), Time(0)).changes[0], &writer);
+            let (step, _) = fields.judge(&Diff::between(old.root(), new.root(), Time(0)).changes[0], &writer, Time(0));
             fields.land(step, &writer);
             old = new;
             step.kind
@@ -219,6 +271,11 @@ mod tests {
     #[test]
     fn a_busy_opponent_does_not_hide_a_slow_one() {
         assert_eq!(moves("a1 b2 b3 b4 b5 b6 b7 b8 b9 bA bB a1 bC")[12], Retry);
+    }
+
+    #[test]
+    fn two_scalers_in_separate_ranges_do_not_fight() {
+        assert!(!moves(&"a1 b3 a0 ".repeat(5)[..44]).iter().any(|kind| kind.is_fighting()));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
+    software::Role,
     time::{Span, Time},
     write::Writer,
 };
@@ -38,17 +39,20 @@ pub enum Origin {
     Recreated,
 }
 
-#[derive(Debug)]
-struct Deletion {
-    by: Arc<Writer>,
-    at: Time,
+#[derive(Clone, Debug)]
+pub struct Deletion {
+    pub by: Arc<Writer>,
+    pub at: Time,
     was_newborn: bool,
+    /// When the deleted object was created, if that is known.
+    pub born: Option<Time>,
+    pub had_finished: bool,
 }
 
 impl Life {
-    pub fn on_deleted(&mut self, by: &Arc<Writer>, born: Option<Time>, now: Time) {
+    pub fn on_deleted(&mut self, by: &Arc<Writer>, born: Option<Time>, had_finished: bool, now: Time) {
         let was_newborn = born.is_some_and(|born| now - born <= JUST_NOW);
-        self.last_deletion = Some(Deletion { by: by.clone(), at: now, was_newborn });
+        self.last_deletion = Some(Deletion { by: by.clone(), at: now, was_newborn, born, had_finished });
         self.on_deletion_continued(now);
     }
 
@@ -70,10 +74,11 @@ impl Life {
         }
     }
 
-    /// Who deleted the name, if creating it now would be a recreation.
-    pub fn deleter(&self, creator: &Writer, now: Time) -> Option<Arc<Writer>> {
+    /// The name's deletion, if creating it now would be a recreation.
+    pub fn undone_by(&self, creator: &Writer, now: Time) -> Option<Deletion> {
         let deletion = self.last_deletion.as_ref().filter(|_| self.presence != Presence::Present)?;
-        let patience = if deletion.was_newborn && deletion.by.user != creator.user { SLOW_CREATOR } else { JUST_NOW };
-        (now - deletion.at <= patience).then(|| deletion.by.clone())
+        // An applier puts back whatever is missing, but only at its next pass.
+        let is_slow = deletion.by.user != creator.user && (deletion.was_newborn || creator.is(Role::Applier));
+        (now - deletion.at <= if is_slow { SLOW_CREATOR } else { JUST_NOW }).then(|| deletion.clone())
     }
 }

@@ -44,7 +44,15 @@ pub struct ObjectHistory<A, C> {
     pub changed: (Time, UserKey),
     /// When something outside status and metadata last changed.
     pub content_changed: Time,
+    /// When its content last had news that nothing prompted, and from whom.
+    pub input: (Time, UserKey),
     pub creator: Option<UserKey>,
+    /// What it follows, apart from its owner: the mounted object whose change last rolled it, or its scale target.
+    pub source: Option<ObjectKey>,
+    /// When its change last rolled a workload.
+    pub rolled: Time,
+    /// Its owner's history or, without one, its family's: until it has shown progress or gone, it only piles up there.
+    pub piles_on: Option<ObjectKey>,
     pub owner: Option<Box<ObjectRef>>,
     /// Its place among its owner's children, if its creation was seen.
     pub child: Option<Child>,
@@ -69,6 +77,22 @@ impl<A: Default, C: Default> ObjectHistory<A, C> {
         self.owner.as_deref().map(ObjectRef::key)
     }
 
+    /// The next object up the chain of causes.
+    pub fn upstream(&self) -> Option<ObjectKey> {
+        self.source.or_else(|| self.owner_key())
+    }
+
+    pub fn input_for(&self, user: UserKey) -> Option<Time> {
+        Some(self.input.0).filter(|_| self.input.1 != user && self.input != Default::default())
+    }
+
+    pub fn younger_siblings(&self, resource: ResourceKey, child: Child) -> u32 {
+        self.children
+            .iter()
+            .find(|(known, _)| *known == resource)
+            .map_or(0, |(_, children)| children.younger_than(child))
+    }
+
     pub fn author(&self, user: UserKey) -> Author {
         if self.creator.is_some_and(|creator| creator != user) { Author::Outsider } else { Author::Creator }
     }
@@ -89,6 +113,9 @@ impl<A: Default, C: Default> ObjectHistory<A, C> {
         let owner = body.metadata.owner();
         if owner.map(|owner| owner.string("name")).as_deref() != self.owner.as_ref().map(|owner| owner.name.as_str()) {
             self.owner = owner.map(|owner| Box::new(catalog.referenced(owner, namespace)));
+        }
+        if let Some(target) = body.scale_target() {
+            self.source = Some(catalog.referenced(target, namespace).key());
         }
         self.wanted_pods = children::wanted_pods(body.value);
         self.children.iter_mut().for_each(|(_, children)| children.on_owner_seen(body.value));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    act::{Act, Creation, Removal, Timing, Update},
+    act::{Act, Creation, PROMPT, Removal, Timing, Update},
     attempts::{Attempt, Fate, Proof},
     life::{Origin, Presence},
     object::{ObjectHistory, Settled},
@@ -13,7 +13,7 @@ use crate::{
     json::Document,
     key::{FieldKey, ObjectKey, ResourceKey},
     store::Taken,
-    write::Observed,
+    write::{Body, Observed},
 };
 
 pub(super) type TakenHistory<A, C> = Taken<ObjectKey, ObjectHistory<A, C>>;
@@ -70,6 +70,10 @@ impl<A: Default, C: Default> Past<A, C> {
         if section != Section::Status {
             object.changed = (observed.now, observed.user);
         }
+        let is_prompted = update.input.is_some_and(|input| observed.now - input <= PROMPT);
+        if !is_prompted && update.has_news(&observed.writer) {
+            object.input = (observed.now, observed.user);
+        }
         if section == Section::Content {
             object.content_changed = observed.now;
         }
@@ -83,6 +87,7 @@ impl<A: Default, C: Default> Past<A, C> {
         let (write, now) = (observed.write, observed.now);
         let resource = ResourceKey::of(&write.group, &write.resource);
         self.object.child = self.owner.as_mut().map(|owner| owner.children(resource, now).add(now));
+        self.object.piles_on = self.owner.as_ref().map(|owner| owner.key());
         self.object.life.presence = Presence::Present;
         (creation.timing == Timing::FirstAttempt).then_some(Proof::Uid(self.object.uid))
     }
@@ -94,7 +99,7 @@ impl<A: Default, C: Default> Past<A, C> {
         }
         if removal.is_first {
             let born = object.child.map(|child| child.born).or_else(|| write.old.as_ref()?.metadata.created());
-            object.life.on_deleted(&observed.writer, born, now);
+            object.life.on_deleted(&observed.writer, born, write.old.as_ref().is_some_and(Body::has_finished), now);
         }
         // A DELETE that something else refuses leaves the object as it was, and the next one begins again.
         let ends_a_recreation = removal.is_first && removal.origin == Origin::Recreated;

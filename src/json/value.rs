@@ -122,22 +122,38 @@ impl<'a> Value<'a> {
 
     /// A hash that key order, spacing and escapes do not affect. Never 0, which stands for absence.
     pub fn fingerprint(self) -> u64 {
+        self.hash(Self::fingerprint).max(1)
+    }
+
+    /// Like a fingerprint, but null and an empty list or map are 0 too, at any depth, since storage drops them.
+    pub fn essence(self) -> u64 {
+        if self.is_void() { 0 } else { self.hash(Self::essence) }
+    }
+
+    /// Whether it is null, or an empty list or map.
+    pub fn is_void(self) -> bool {
+        self.is_empty() && matches!(self.kind(), Kind::Null | Kind::Array | Kind::Object)
+    }
+
+    fn hash(self, of_child: fn(Self) -> u64) -> u64 {
         let kind = self.kind();
-        let hash = |bytes: &[u8]| xxh3_64_with_seed(bytes, kind as u64);
-        let fingerprint = match kind {
+        let hash = |bytes: &[u8]| xxh3_64_with_seed(bytes, kind as u64).max(1);
+        match kind {
             Kind::Null | Kind::Bool => hash(self.raw().as_bytes()),
             Kind::Number => hash(plain_number(self.raw()).as_bytes()),
             Kind::String => hash(self.as_str().unwrap_or_default().as_bytes()),
             Kind::Array => {
-                self.children().fold(hash(b""), |sum, item| xxh3_64_with_seed(&item.fingerprint().to_le_bytes(), sum))
+                self.children().fold(hash(b""), |sum, item| xxh3_64_with_seed(&of_child(item).to_le_bytes(), sum))
             }
             Kind::Object => {
-                let members =
-                    self.children().map(|member| xxh3_64_with_seed(member.key().as_bytes(), member.fingerprint()));
-                hash(&members.fold(0, u64::wrapping_add).to_le_bytes())
+                let members = self.children().map(|member| (member, of_child(member))).filter(|(_, hash)| *hash != 0);
+                let members = members.map(|(member, hash)| xxh3_64_with_seed(member.key().as_bytes(), hash));
+                match members.reduce(u64::wrapping_add) {
+                    None if !self.is_empty() => 0,
+                    sum => hash(&sum.unwrap_or(0).to_le_bytes()),
+                }
             }
-        };
-        fingerprint.max(1)
+        }
     }
 
     /// A number too large for a float becomes a string.

@@ -40,6 +40,11 @@ pub enum Form {
         live: u32,
         wanted: Option<u32>,
     },
+    /// The object has `bytes`, and this write adds `step`.
+    Growing {
+        bytes: u32,
+        step: u32,
+    },
 }
 
 /// The clues as a ChurnFinding's memo holds them.
@@ -56,6 +61,7 @@ struct StoredClues {
     overlap: Option<String>,
     #[serde(rename = "brood")]
     surplus: Option<(u32, Option<u32>)>,
+    growing: Option<(u32, u32)>,
 }
 
 impl Clues {
@@ -86,6 +92,7 @@ impl From<Clues> for StoredClues {
             blind: form == Form::Bodiless,
             overlap,
             surplus: if let Form::Surplus { live, wanted } = form { Some((live, wanted)) } else { None },
+            growing: if let Form::Growing { bytes, step } = form { Some((bytes, step)) } else { None },
         }
     }
 }
@@ -103,6 +110,7 @@ impl From<StoredClues> for Clues {
                 StoredClues { evicts: true, .. } => Form::Eviction,
                 StoredClues { blind: true, .. } => Form::Bodiless,
                 StoredClues { surplus: Some((live, wanted)), .. } => Form::Surplus { live, wanted },
+                StoredClues { growing: Some((bytes, step)), .. } => Form::Growing { bytes, step },
                 _ => Form::Usual,
             },
             author: if stored.outsider { Author::Outsider } else { Author::Creator },

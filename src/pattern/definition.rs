@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     history::Act,
+    time::Span,
     write::{Observed, Writer},
 };
 
@@ -78,6 +79,7 @@ pub struct Facts<'a> {
     pub reason: Option<&'a str>,
     pub count: u64,
     pub stored_writes: u64,
+    pub period: Span,
 }
 
 impl Refusal {

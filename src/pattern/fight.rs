@@ -6,13 +6,18 @@ use super::{
     clues::{Clues, Part},
     definition::{Counted, Definition, Facts, Level, Refusal},
     occurrence::Occurrence,
+    signs::Sign,
 };
 use crate::{
-    history::{Act, Trigger},
+    history::{Act, Novelty, Trigger},
     software::Role,
     text::listed,
+    time::Span,
     write::{Observed, Writer},
 };
+
+/// An autoscaler takes up to two of its 15-second passes to answer, and a slow controller a little more.
+const ANSWER: Span = Span::seconds(45);
 
 pub const DEFINITION: Definition = Definition {
     detect,
@@ -29,7 +34,18 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
     let mut occurrence = Occurrence::of_changes(observed, update, |_, kind| kind.is_fighting())?;
     // No change of the owner explains two writers at odds.
     occurrence.clues.trigger = Trigger::Unknown;
-    Some(occurrence)
+    let (course, novelty, _) = update.background(occurrence.fields[0]);
+    // Both writes of an answered round have the sign, so that either side can be held to its limit.
+    let [last, earlier] = course.changed;
+    let is_quick =
+        [last.zip(Some(observed.now)), earlier.zip(last)].iter().flatten().any(|(from, to)| *to - *from <= ANSWER);
+    let is_by_hand = occurrence.signs.has(Sign::Manual);
+    Some(
+        occurrence
+            .with(Sign::Answered, is_quick && !is_by_hand)
+            .with(Sign::News, !is_quick && novelty != Novelty::Familiar)
+            .with(Sign::Progress, course.has_progressed),
+    )
 }
 
 fn hint(facts: &Facts<'_>, clues: &Clues) -> String {

@@ -2,18 +2,20 @@
 //!
 //! A [`Pattern`] is a name and a [`Definition`]. Its detector turns a write, and what the history makes of that write,
 //! into an [`Occurrence`]: one turn of a possible loop. Whether there are too many is for the budgets to say.
-//! [`Clues`] are what an occurrence leaves for the hint and for the search for causes.
+//! [`Signs`] are its evidence, by which a limit counts it or not. [`Clues`] are what an occurrence leaves for the hint and for the search for causes.
 
 mod clues;
 mod definition;
 mod occurrence;
 #[cfg(test)]
 pub mod script;
+mod signs;
 
 mod conflict;
 mod event;
 mod fight;
 mod flap;
+mod growth;
 mod noop;
 mod recreate;
 mod reorder;
@@ -26,6 +28,7 @@ mod writes;
 pub use clues::{Clues, Form};
 pub use definition::{Counted, Definition, Facts, Level, Refusal};
 pub use occurrence::{Occurrence, Substance};
+pub use signs::{Sign, Signs};
 
 use crate::{history::Act, words::words, write::Observed};
 
@@ -48,6 +51,7 @@ patterns! {
     Timestamp = "timestamp" in timestamp,
     Reorder = "reorder" in reorder,
     Fight = "fight" in fight,
+    Growth = "growth" in growth,
     Flap = "flap" in flap,
     Rewrite = "rewrite" in rewrite,
     Recreate = "recreate" in recreate,

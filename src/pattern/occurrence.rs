@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::clues::{Clues, Part};
+use super::{
+    clues::{Clues, Part},
+    signs::{Sign, Signs},
+};
 use crate::{
     change::{Change, Section},
-    history::{Move, Recurrence, Timing, Trigger, Update},
+    history::{Move, PROMPT, Recurrence, Timing, Trigger, Update},
     key::{FieldKey, ObjectKey},
     text::hash_of,
     time::Time,
@@ -22,6 +25,7 @@ pub struct Occurrence<'a> {
     pub related: Option<&'a ObjectRef>,
     pub recurrence: Option<&'a Recurrence<'a>>,
     pub clues: Clues,
+    pub signs: Signs,
     pub timing: Timing,
     pub substance: Substance<'a>,
     /// Whether etcd stores something for it.
@@ -58,6 +62,15 @@ impl<'a> Occurrence<'a> {
         if !is_status(first) {
             occurrence.clues.trigger = update.trigger;
         }
+        let is_count = !is_status(first) && (observed.write.is_scale() || first.path.ends_with("eplicas"));
+        let has_template = occurrence.fields.iter().any(|change| change.is_in_template() && !is_count);
+        let is_prompted = update.input.is_some_and(|input| observed.now - input <= PROMPT);
+        occurrence.signs = (occurrence.signs)
+            .with(Sign::Manual, observed.writer.is_person() || occurrence.opponents.iter().any(|it| it.is_person()))
+            .with(Sign::Rolls, has_template || (update.rolls_workload && first.section == Section::Content))
+            .with(Sign::Scaling, is_count)
+            .with(Sign::Prompted, is_prompted || (is_count && update.is_owned))
+            .with(Sign::Busy, update.is_in_pass);
         Some(occurrence)
     }
 
@@ -89,6 +102,10 @@ impl<'a> Occurrence<'a> {
             Some(Recurrence { event, .. }) => FieldKey(hash_of([&*event.kind, &event.reason])),
             None => self.fields.first().map(|change| change.anchor).unwrap_or_default(),
         }
+    }
+
+    pub(super) fn with(self, sign: Sign, holds: bool) -> Self {
+        Self { signs: self.signs.with(sign, holds), ..self }
     }
 
     /// One write of an Event may report many.

@@ -6,9 +6,10 @@ use super::{
     clues::Clues,
     definition::{Counted, Definition, Facts, Level, Refusal, a_few},
     occurrence::{Occurrence, Substance},
+    signs::Sign,
 };
 use crate::{
-    history::{Act, Creation, Origin, Removal, Timing},
+    history::{Act, Creation, Origin, PROMPT, Removal, Timing},
     write::Observed,
 };
 
@@ -22,14 +23,25 @@ pub const DEFINITION: Definition = Definition {
     hint,
 };
 
-fn detect<'a>(_: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
+fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
     match act {
-        Act::Creation(Creation { deleter: Some(deleter), timing, .. }) => Some(Occurrence {
-            opponents: std::slice::from_ref(deleter),
-            timing: *timing,
-            is_stored: true,
-            ..Occurrence::default()
-        }),
+        Act::Creation(Creation { deleter: Some(deleter), timing, vacancy, is_rerun, is_in_pass, .. }) => {
+            let is_by_hand = deleter.is_person() || observed.writer.is_person();
+            let has_pods = observed.write.new.as_ref().is_some_and(|new| {
+                [&["spec", "containers"][..], &["spec", "template", "spec"]]
+                    .iter()
+                    .any(|keys| new.value.at(keys).is_some())
+            });
+            let opponents = std::slice::from_ref(deleter);
+            Some(
+                Occurrence { opponents, timing: *timing, is_stored: true, ..Occurrence::default() }
+                    .with(Sign::Answered, *vacancy <= PROMPT && deleter.user != observed.writer.user && !is_by_hand)
+                    .with(Sign::Manual, is_by_hand)
+                    .with(Sign::Rolls, has_pods)
+                    .with(Sign::Rerun, *is_rerun)
+                    .with(Sign::Busy, *is_in_pass),
+            )
+        }
         Act::Removal(Removal { origin: Origin::Recreated, is_first: true, .. }) => Some(Occurrence {
             timing: Timing::WithNextWrite,
             substance: Substance::Repeat,

@@ -1,4 +1,4 @@
-//! `reorder`: an update that changes only the order of a list, and perhaps some times.
+//! `reorder`: an update that changes only the order of a list or of the parts of a string, and perhaps some times.
 //!
 //! The list is usually built from a map, whose order is random.
 
@@ -29,8 +29,13 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
 
 fn hint(facts: &Facts<'_>, _: &Clues) -> String {
     let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
+    let what = if facts.values.iter().any(serde_json::Value::is_array) || facts.values.is_empty() {
+        "the list"
+    } else {
+        "what it puts in"
+    };
     format!(
-        "Have {who} sort the list {field} before writing it. It is probably built from a map, whose order is random.{in_template}"
+        "Have {who} sort {what} {field} before writing it. It is probably built from a map, whose order is random.{in_template}"
     )
 }
 

@@ -1,9 +1,10 @@
-//! `runaway`: an owner gains far more children than it needs.
+//! `runaway`: an owner gains far more children than it needs, or objects without an owner pile up.
 
 use super::{
     clues::{Clues, Form},
     definition::{Counted, Definition, Facts, Level, Refusal, a_few},
     occurrence::{Occurrence, Substance},
+    signs::Sign,
 };
 use crate::{
     history::{Act, Creation, Siblings},
@@ -14,6 +15,7 @@ use crate::{
 /// Without a wanted count, growth must be large and lasting: a big set-up also only grows.
 const GROWN_TO: u32 = 50;
 const GROWN_FOR: Span = Span::minutes(5);
+const FAMILY_GROWN_FOR: Span = Span::minutes(30);
 
 pub const DEFINITION: Definition = Definition {
     detect,
@@ -21,23 +23,31 @@ pub const DEFINITION: Definition = Definition {
     suspect_after: a_few,
     level: Level::Children,
     refusal: Refusal::RiskyRepeats,
-    sentence: |facts| format!("adding children to {}, far more than it needs", facts.object),
+    sentence: |facts| match facts.object.strip_suffix('-') {
+        Some(_) => format!("creating one more {}…, and none is dealt with or deleted", facts.object),
+        None => format!("adding children to {}, far more than it needs", facts.object),
+    },
     hint,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
-    let Act::Creation(Creation { siblings: Some(Siblings { owner, census, wanted }), .. }) = act else { return None };
+    let Act::Creation(Creation { siblings: Some(Siblings { owner, census, wanted, is_family }), .. }) = act else {
+        return None;
+    };
+    let long_enough = if *is_family { FAMILY_GROWN_FOR } else { GROWN_FOR };
     let is_surplus = match wanted {
         Some(wanted) => census.live >= wanted.saturating_mul(2).saturating_add(10),
-        None => !census.has_shrunk && census.live >= GROWN_TO && observed.now - census.since >= GROWN_FOR,
+        None => !census.has_turnover && census.live >= GROWN_TO && observed.now - census.since >= long_enough,
     };
-    is_surplus.then(|| Occurrence {
+    let occurrence = is_surplus.then(|| Occurrence {
         related: Some(owner),
         clues: Clues { form: Form::Surplus { live: census.live, wanted: *wanted }, ..Clues::default() },
-        substance: Substance::Repeat,
+        // Nothing says that objects without an owner are not wanted.
+        substance: if *is_family { Substance::Essential } else { Substance::Repeat },
         is_stored: true,
         ..Occurrence::default()
-    })
+    })?;
+    Some(occurrence.with(Sign::Unwanted, wanted.is_some()).with(Sign::Ownerless, *is_family))
 }
 
 fn hint(facts: &Facts<'_>, clues: &Clues) -> String {

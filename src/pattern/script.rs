@@ -98,6 +98,13 @@ pub fn wording(pattern: Pattern, users: &[&str], clues: &Clues) -> String {
     let writers: Vec<_> = users.iter().map(|user| Writer { user: (*user).into(), ..Writer::default() }).collect();
     let writers: Vec<_> = writers.iter().map(|writer| (writer, writer.name().to_owned())).collect();
     let who = crate::text::listed(&writers.iter().map(|(_, name)| name).collect::<Vec<_>>(), "and");
-    let facts = Facts { writers, who, object: "Widget main".into(), field: Some("spec.size"), ..Facts::default() };
+    let facts = Facts {
+        writers,
+        who,
+        object: "Widget main".into(),
+        field: Some("spec.size"),
+        period: Span::minutes(1),
+        ..Facts::default()
+    };
     format!("{}. {}", (pattern.definition().sentence)(&facts), (pattern.definition().hint)(&facts, clues))
 }

@@ -1,4 +1,4 @@
-//! `turnover`: an owner's young children are removed, and it replaces them.
+//! `turnover`: an owner's children are removed, and it replaces them.
 //!
 //! The finding is on the owner, and names whoever removes them.
 
@@ -6,10 +6,11 @@ use super::{
     clues::{Clues, Form},
     definition::{Counted, Definition, Facts, Level, Refusal, a_few},
     occurrence::Occurrence,
+    signs::Sign,
 };
 use crate::{
     history::{Act, Author, Removal},
-    write::Observed,
+    write::{Body, Observed},
 };
 
 pub const DEFINITION: Definition = Definition {
@@ -27,14 +28,24 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
     let write = observed.write;
     // While nodes are drained in turn, a replacement often lands on the next one.
     let (form, excused) = if write.subresource == "eviction" { (Form::Eviction, 1) } else { (Form::Usual, 0) };
-    let has_finished = write.old.as_ref().is_some_and(|old| old.value.string_at(&["status", "phase"]) == "Succeeded");
+    let is_aged = replacement.generation == 0;
+    if (1..=excused).contains(&replacement.generation) || write.old.as_ref().is_some_and(Body::has_finished) {
+        return None;
+    }
     let (trigger, overlap) = (replacement.trigger, replacement.overlap.clone());
-    (replacement.generation > excused && !has_finished).then(|| Occurrence {
+    let is_machine = write.old.as_ref().is_some_and(Body::is_machine);
+    let occurrence = Occurrence {
         related: Some(&replacement.owner),
         clues: Clues { form, author: *author, trigger, overlap, ..Clues::default() },
         is_stored: true,
         ..Occurrence::default()
-    })
+    };
+    let occurrence = occurrence
+        .with(Sign::Rolls, is_machine || write.is("", "pods"))
+        .with(Sign::Pool, replacement.is_in_pool && !is_machine)
+        .with(Sign::Manual, observed.writer.is_person())
+        .with(Sign::Aged, is_aged);
+    (!is_aged || !occurrence.is_passed_on()).then_some(occurrence)
 }
 
 fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
@@ -65,14 +76,14 @@ mod tests {
     };
 
     #[test]
-    fn removing_a_young_replacement_is_one_and_an_old_one_is_not() {
+    fn removing_a_replacement_is_one_unless_it_has_lived_for_days() {
         let mut script = Script::new();
         let mut round = |number, age| {
             script.spawn("owner", number);
             script.now = script.now + crate::time::Span::minutes(age);
             script.delete("reaper", &format!("pods/{number}"))
         };
-        assert_eq!([round(1, 0), round(2, 0), round(3, 60)], ["-", "turnover", "-"]);
+        assert_eq!([round(1, 0), round(2, 0), round(3, 3000)], ["-", "turnover", "-"]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use super::{
     clues::{Clues, Form, Part},
     definition::{Counted, Definition, Facts, Level, Refusal, many},
     occurrence::{Occurrence, Substance},
+    signs::Sign,
 };
 use crate::{
     history::{Act, Timing},
@@ -26,7 +27,8 @@ pub const DEFINITION: Definition = Definition {
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
     let Act::BodilessUpdate = act else { return None };
     let part = if observed.write.subresource == "status" { Part::Status } else { Part::Main };
-    Some(Occurrence { clues: Clues { part, form: Form::Bodiless, ..Clues::default() }, ..Occurrence::default() })
+    let clues = Clues { part, form: Form::Bodiless, ..Clues::default() };
+    Some(Occurrence { clues, ..Occurrence::default() }.with(Sign::Bodiless, true))
 }
 
 /// Events do not count, nor do the rivals of an attempt, of which only one can land.

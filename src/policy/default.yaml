@@ -18,22 +18,83 @@ breaker: {users: 20, per: 5m}
 # Writes within `coalesce` of the last counted one are not counted, so only a loop that lasts adds up.
 # Most patterns have a quick limit for hot loops, and a patient one, over more than 5m, for slow loops.
 # The patient limits here find loops. They refuse writes only where your own policy asks for it.
+#
+# A limit counts a write that shows every sign in `only` and none in `except`. The signs are the evidence:
+#   answered  taken back within seconds        news      a new value or its rollback, in no hurry
+#   regular   round after round, one period    progress  a ramp, or a count that moves on
+#   noise     only a counter or an id is new   prompted  acts on someone else's real change
+#   rolls     replaces pods or machines        busy      part of a pass that changes something else
+#   unwanted  more children than asked for     manual    a person is one of the parties
+#   scaling   the field is a replica count     pool      one of several workers that come and go
+#   ownerless piles up without an owner        rerun     a finished job is run again by its creator
+#   backoff   pauses that keep growing         bodiless  the log does not show what was written
+#   even      each value stands equally long
+# A loop that is over only limits with `low: true` has the severity low.
 budgets:
   # A resync every five minutes or slower passes.
-  noop: [30/1m, {max: 13, per: 1h, coalesce: 1m}]
-  timestamp: [20/1m, {max: 13, per: 1h, coalesce: 1m}]
-  # A change of order alone is never useful, and in a pod template it replaces the pods.
-  reorder: [8/1m, {max: 3, per: 3h, coalesce: 1m}]
-  # Both sides count together. Two manual edits that GitOps undoes pass.
-  fight: [8/1m, {max: 4, per: 2h, coalesce: 30s}]
+  noop: [30/1m, {max: 13, per: 1h, coalesce: 1m, low: true}, {max: 0, per: 1h, only: [backoff], low: true}]
+  timestamp:
+    - 20/1m
+    - {max: 40, per: 10m, coalesce: 1s}
+    - {max: 13, per: 1h, coalesce: 1m, low: true}
+  # A change of order alone is never useful.
+  reorder: [8/1m, {max: 3, per: 3h, coalesce: 1m}, {max: 4, per: 6d, coalesce: 10m, only: [rolls]}]
+  # Both sides count together.
+  fight:
+    - 8/1m
+    - {max: 4, per: 2h, coalesce: 30s, except: [manual, news]}
+    - {max: 5, per: 7d, coalesce: 10m, only: [answered]}
+    - {max: 3, per: 5d, coalesce: 10m, only: [answered, rolls]}
+    - {max: 12, per: 2h, coalesce: 30s, only: [manual], except: [news]}
+    - {max: 12, per: 3h, coalesce: 30s, only: [news], except: [manual, progress], low: true}
   # Pausing and resuming a few times an hour passes.
-  flap: [12/1m, {max: 8, per: 1h, coalesce: 1m}, {max: 12, per: 3h, coalesce: 5m}]
+  flap:
+    - 12/1m
+    - {max: 8, per: 3h, coalesce: 1m, only: [answered], except: [prompted]}
+    - {max: 20, per: 1h, coalesce: 1m, except: [prompted, progress, scaling]}
+    - {max: 8, per: 2h, coalesce: 1m, only: [even], except: [prompted, progress, scaling]}
+    - {max: 8, per: 3h, coalesce: 1m, only: [rolls], except: [prompted, manual]}
+    - {max: 8, per: 1h, coalesce: 1m, except: [prompted, progress], low: true}
+    - {max: 12, per: 3h, coalesce: 5m, except: [prompted, progress, scaling], low: true}
+    - {max: 5, per: 7d, coalesce: 10m, only: [answered, regular], except: [prompted], low: true}
   # Real changes are the cluster's work. A checkpoint a minute passes, and so does any burst.
-  rewrite: [{max: 240, per: 5m, coalesce: 1s}, {max: 64, per: 1h, coalesce: 20s}]
-  recreate: [8/1m, {max: 8, per: 1h, coalesce: 30s}, {max: 12, per: 3h, coalesce: 5m}]
-  # Rollouts and scaling do not count, unless a loop drives them.
-  turnover: [{max: 20, per: 5m, coalesce: 5s}, {max: 5, per: 1h, coalesce: 2m}, {max: 7, per: 3h, coalesce: 5m}]
-  runaway: [{max: 20, per: 5m, coalesce: 2s}, {max: 12, per: 10m, coalesce: 5s}, {max: 30, per: 1h, coalesce: 30s}]
+  rewrite:
+    - {max: 240, per: 5m, coalesce: 1s, except: [progress]}
+    - {max: 64, per: 1h, coalesce: 20s, except: [progress, prompted, bodiless]}
+    - {max: 140, per: 10m, coalesce: 1500ms, only: [noise]}
+    - {max: 20, per: 15m, coalesce: 5s, only: [rolls], except: [manual]}
+    - {max: 12, per: 2h, coalesce: 2m, only: [rolls, noise], except: [prompted, busy, manual]}
+    - {max: 600, per: 30m, coalesce: 1s, low: true}
+    - {max: 90, per: 1h, coalesce: 20s, only: [bodiless], low: true}
+  # A list may well gain new members for a long time. The same one again is never meant.
+  growth:
+    - {max: 20, per: 1h, coalesce: 5s, only: [noise]}
+    - {max: 30, per: 14d, coalesce: 10m, only: [noise]}
+    - {max: 240, per: 5m, coalesce: 1s}
+    - {max: 300, per: 1d, coalesce: 20s}
+    - {max: 64, per: 6h, coalesce: 20s, low: true}
+  recreate:
+    - 8/1m
+    - {max: 20, per: 10m, coalesce: 5s}
+    - {max: 8, per: 1h, coalesce: 30s, except: [rerun, busy]}
+    - {max: 12, per: 3h, coalesce: 5m, except: [rerun, busy]}
+    - {max: 5, per: 7d, coalesce: 10m, only: [answered], except: [busy]}
+    - {max: 12, per: 1h, coalesce: 30s, except: [busy], low: true}
+  # Rollouts and scaling do not count, unless a loop drives them. Nor do children that finish.
+  turnover:
+    - {max: 20, per: 5m, coalesce: 5s, except: [pool]}
+    - {max: 5, per: 1h, coalesce: 2m, except: [pool]}
+    - {max: 7, per: 3h, coalesce: 5m, except: [pool]}
+    - {max: 3, per: 12h, coalesce: 10m, only: [regular], except: [pool]}
+    - {max: 20, per: 1h, coalesce: 1m, low: true}
+    # A nightly restart may be meant.
+    - {max: 3, per: 5d, coalesce: 3h, only: [regular], except: [pool], low: true}
+  runaway:
+    - {max: 40, per: 1m, only: [unwanted]}
+    - {max: 20, per: 5m, coalesce: 2s}
+    - {max: 12, per: 10m, coalesce: 5s}
+    - {max: 30, per: 1h, coalesce: 30s}
+    - {max: 16, per: 12h, coalesce: 10m, only: [ownerless], low: true}
   # Warnings: about 25 minutes, which is longer than a start-up.
   event: {max: 8, per: 1h, coalesce: 3m}
   # A conflict now and then is how optimistic locking works.
@@ -42,6 +103,7 @@ budgets:
 # Per user and namespace: a loop too thin on each object to show there.
 writerBudgets:
   noop: 3000/5m
+  timestamp: {max: 600, per: 20m, low: true}
 
 # Findings get pasted into public bug reports. safe shows numbers, booleans, times, durations, quantities and the
 # strings at the paths below, and a keyed hash of the rest. A Secret's values never show.
@@ -96,86 +158,26 @@ safeFields:
 # The built-in rules: what is known to be healthy. They come after your rules and before your top level.
 # `builtinRules: false` drops them.
 rules:
-  # Patroni keeps its leader lock, member state and log position in annotations, and renews them every 10 s.
-  - name: patroni
-    match: {resources: [configmaps, endpoints, pods]}
-    ignoreFields:
-      - metadata.annotations.leader
-      - metadata.annotations.renewTime
-      - metadata.annotations.acquireTime
-      - metadata.annotations.transitions
-      - metadata.annotations.optime
-      - metadata.annotations.slots
-      - metadata.annotations.retain_slots
-      - metadata.annotations.status
-
-  # These report or coordinate through an object that they rewrite on every pass.
-  - name: status-boards
-    match:
-      resources: [configmaps]
-      names: [cluster-autoscaler-status, cluster-kubestore, gke-common-webhook-heartbeat, "*-leader", "*-leader-*", "*-lock"]
-    budgets: {noop: 120/1m, timestamp: 120/1m, rewrite: 120/1m, flap: 120/1m}
-
-  # One party asks by setting a field, and the controller acknowledges by clearing it.
-  - name: argo-cd-requests
-    match: {resources: [applications.argoproj.io, applicationsets.argoproj.io]}
-    ignoreFields:
-      - operation
-      - metadata.annotations["argocd.argoproj.io/refresh"]
-      - metadata.annotations["argocd.argoproj.io/hydrate"]
-      - metadata.annotations["argocd.argoproj.io/application-set-refresh"]
-      - metadata.annotations["notified.notifications.argoproj.io"]
-      - status.reconciledAt
-      - status.operationState
-      - status.history
-  - name: flux-requests
-    match: {resources: ["*.toolkit.fluxcd.io", "*.fluxcd.controlplane.io"]}
-    ignoreFields:
-      - metadata.annotations["reconcile.fluxcd.io/*"]
-      - status.lastHandled*
-  - name: external-secrets-refresh
-    match: {resources: ["*.external-secrets.io"]}
-    ignoreFields: [metadata.annotations.force-sync, status.refreshTime]
-  # cert-manager's controllers pass an issuance from one to the next through these.
-  - name: cert-manager-issuance
-    match: {resources: [certificates.cert-manager.io]}
-    ignoreFields: ["status.conditions[type=Issuing]", status.nextPrivateKeySecretName]
-  # KEDA stamps each poll of an active scaler, and its Active condition follows the load.
-  - name: keda-polls
-    match: {resources: [scaledobjects.keda.sh, scaledjobs.keda.sh]}
-    ignoreFields: [status.lastActiveTime, "status.conditions[type=Active]", status.health]
-    budgets: {noop: 120/1m}
-
   # A heartbeat is a timestamp that is meant to move. Only a hot one is a loop.
   - name: heartbeats
     match:
-      fields: ["*eartbeat*", "*.renewTime", 'metadata.annotations["*/leader"]', 'metadata.annotations["cluster-autoscaler.kubernetes.io/last-updated"]']
+      fields: ["*eartbeat*", "*.renewTime", 'metadata.annotations["*/leader"]']
     budgets: {timestamp: 120/1m}
+    writerBudgets: {timestamp: unlimited}
   # So is the time of a probe, but nothing needs to report one every few seconds.
   - name: probes
     match: {fields: ["*.lastProbeTime", "*.lastPollTime"]}
     budgets: {timestamp: [120/1m, {max: 80, per: 5m, coalesce: 1s}]}
 
-  # Short-lived children are the purpose of these owners, and their Normal Events narrate each run.
-  - name: batch-work
-    match:
-      resources:
-        - jobs.batch
-        - cronjobs.batch
-        - scaledjobs.keda.sh
-        - "*workflows.argoproj.io"
-        - "*runs.tekton.dev"
-        - "*.sparkoperator.k8s.io"
-        - "*.actions.github.com"
-        - "*.actions.summerwind.dev"
-        - nodepools.karpenter.sh
-      except: {eventTypes: [Warning]}
-    budgets: {turnover: unlimited, runaway: unlimited, recreate: 60/1m, event: unlimited}
-
   # A transition time that moves without a transition is the classic self-waking controller, at any pace.
   - name: transition-times
     match: {subresources: [status], fields: ["*.lastTransitionTime"]}
-    budgets: {timestamp: [20/1m, {max: 13, per: 1h, coalesce: 1m}]}
+    budgets:
+      timestamp:
+        - 20/1m
+        - {max: 40, per: 10m, coalesce: 1s}
+        - {max: 13, per: 1h, coalesce: 1m, except: [prompted, busy]}
+        - {max: 13, per: 1h, coalesce: 1m, low: true}
   # A time in a pod template replaces the pods, so a slow loop matters too.
   - name: template-times
     match: {fields: [spec.template]}
@@ -186,12 +188,17 @@ rules:
   - name: status
     match: {subresources: [status]}
     budgets: &status
-      noop: [120/1m, {max: 60, per: 15m, coalesce: 5s}]
+      noop: [120/1m, {max: 60, per: 15m, coalesce: 5s, low: true}]
       timestamp: [120/1m, {max: 40, per: 10m, coalesce: 1s}]
       reorder: [30/1m, {max: 13, per: 1h, coalesce: 1m}]
-      fight: [12/1m, {max: 12, per: 1h, coalesce: 1m}]
-      flap: [{max: 100, per: 5m, coalesce: 1s}, {max: 60, per: 15m, coalesce: 5s}]
-      rewrite: {max: 1000, per: 30m, coalesce: 1s}
+      fight: [12/1m, {max: 12, per: 1h, coalesce: 1m}, {max: 12, per: 7d, coalesce: 10m, only: [answered, regular], low: true}]
+      flap: [{max: 100, per: 5m, coalesce: 1s}, {max: 55, per: 15m, coalesce: 8s}]
+      rewrite:
+        - {max: 400, per: 1m, only: [noise]}
+        - {max: 100, per: 10m, coalesce: 1s, only: [noise]}
+        - {max: 80, per: 20m, coalesce: 5s, only: [noise]}
+        - {max: 1000, per: 30m, coalesce: 1s, except: [progress]}
+        - {max: 1000, per: 30m, coalesce: 1s, low: true}
   # The same, for kinds that have no status subresource.
   - name: inline-status
     match: {fields: [status]}
@@ -203,13 +210,7 @@ rules:
     budgets:
       turnover: [{max: 20, per: 5m, coalesce: 5s}, {max: 12, per: 1h, coalesce: 2m}, {max: 20, per: 3h, coalesce: 5m}]
 
-  # These narrate scaling and periodic syncs. A loop behind them is found in its writes.
-  - name: routine-events
-    match:
-      eventTypes: [Normal]
-      reasons: [ScalingReplicaSet, SuccessfulRescale, "KEDAScaleTarget*", ReconciliationSucceeded, GitOperationSucceeded, ArtifactUpToDate, Valid, Sync, EnsuringLoadBalancer, EnsuredLoadBalancer, UpdatedLoadBalancer, Unconsolidatable, DisruptionBlocked, NoPods, ScaleDown]
-    budgets: {event: unlimited}
-  # A Normal Event has to repeat for an hour and a half, more often than every four minutes.
+  # A Normal Event usually narrates a periodic pass. One that comes every few seconds for long does not.
   - name: normal-events
     match: {eventTypes: [Normal]}
-    budgets: {event: {max: 30, per: 2h, coalesce: 3m}}
+    budgets: {event: [{max: 240, per: 1h, coalesce: 5s}, {max: 30, per: 2h, coalesce: 3m, low: true}]}

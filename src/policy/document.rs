@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use super::{
     fields::FieldGlobs,
     limit::{Budget, Limit, MaxWait, Period},
-    words::{Action, ApiVersion, DocumentKind, Mode, ShowValues},
+    words::{Action, ApiVersion, DocumentKind, Mode, Severity, ShowValues},
 };
 use crate::{glob::Globs, pattern::Pattern};
 
@@ -18,9 +18,10 @@ pub const TOP_LEVEL: &str = "default";
 pub type Budgets = BTreeMap<Pattern, Budget>;
 
 /// What a budget is counted by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Per {
     /// `budgets`
+    #[default]
     Object,
     /// `writerBudgets`
     Writer,
@@ -37,6 +38,8 @@ macro_rules! with_settings {
             $($own)*
             /// What happens to a writer over its budget. Each action includes those before it.
             pub action: Option<Action>,
+            /// Replaces the severity that the evidence gives.
+            pub severity: Option<Severity>,
             /// The patterns that `reject` applies to.
             pub refuse: Option<Vec<Pattern>>,
             /// Sent as Retry-After. Clients sleep inside the call, so a controller's worker stalls as long.
@@ -182,6 +185,7 @@ impl Document {
             dry_run: false,
             is_built_in: false,
             action: self.action,
+            severity: self.severity,
             refuse: self.refuse,
             retry_after: self.retry_after,
             max_wait: self.max_wait,

@@ -6,7 +6,7 @@ use super::{
     matching::is_writer,
     rules::Policy,
     scope::Scope,
-    words::Action,
+    words::{Action, Severity},
 };
 use crate::{pattern::Pattern, software::Role, time::Span, write::Writer};
 
@@ -15,6 +15,8 @@ pub struct Enforcement<'a> {
     /// The rule to name: the one that chose the action, else the one that set the budget.
     pub rule: &'a str,
     pub refuses: bool,
+    /// Where a rule sets it.
+    pub severity: Option<Severity>,
     pub dry_run: bool,
     pub retry_after: Option<Span>,
     /// `None` is unlimited.
@@ -40,6 +42,7 @@ impl<'a> Enforcement<'a> {
         Self {
             action,
             rule: if chooser.name == TOP_LEVEL { &budget_rule.name } else { &chooser.name },
+            severity: scope.first(|rule| rule.severity).map(|(_, severity)| severity),
             refuses: action == Action::Reject && refuse.is_some_and(listed),
             dry_run: first_trial.is_some_and(|(position, ())| position <= chosen_at) || scope.is_counted_on_trial(),
             retry_after: scope.first(|rule| rule.retry_after).map(|(_, period)| period.0),
@@ -62,6 +65,13 @@ impl<'a> Enforcement<'a> {
             && !self.is_asked_for
             && !names(self.chooser)
             && !self.winner.is_some_and(|(rule, _)| names(rule))
+    }
+
+    /// Whether being over this limit is of low severity, and the user has not asked for it to refuse.
+    pub fn is_too_low(&self, limit: Limit) -> bool {
+        self.severity.map_or(limit.is_low, |severity| severity == Severity::Low)
+            && self.budget_rule.is_built_in
+            && !self.is_asked_for
     }
 
     /// Whether one rule names both this field and who is to have it.

@@ -9,11 +9,12 @@ use serde::{
 };
 
 use crate::{
+    pattern::{Sign, Signs},
     time::{Span, SpanError},
     words::parsed,
 };
 
-pub const MAX_LIMITS: usize = 4;
+pub const MAX_LIMITS: usize = 8;
 const LONGEST_QUICK: Span = Span::minutes(5);
 
 /// Exceeded by write `max + 1` within any trailing `per`.
@@ -23,6 +24,11 @@ pub struct Limit {
     pub per: Span,
     /// Writes this soon after the last counted one are not counted.
     pub coalesce: Span,
+    /// It counts a write that has all of these, and none of `except`.
+    pub only: Signs,
+    pub except: Signs,
+    /// A loop that is over no other limit has the severity `low`.
+    pub is_low: bool,
 }
 
 /// Exceeded when any of its limits is. With none it is unlimited.
@@ -55,9 +61,31 @@ struct LongForm {
     max: u32,
     per: Period,
     coalesce: Option<Span>,
+    #[serde(default)]
+    only: Signs,
+    #[serde(default)]
+    except: Signs,
+    #[serde(default)]
+    low: bool,
 }
 
 impl Limit {
+    /// One that counts every write.
+    pub fn new(max: u32, per: Span) -> Self {
+        Self { max, per, ..Self::default() }
+    }
+
+    pub fn counts(self, signs: Signs) -> bool {
+        signs.has_all(self.only)
+            && !signs.has_any(self.except)
+            && (!signs.has(Sign::Aged) || self.only.has(Sign::Regular))
+    }
+
+    /// Whether it counts every write that `other` does.
+    pub fn includes(self, other: Self) -> bool {
+        other.only.has_all(self.only) && other.except.has_all(self.except)
+    }
+
     fn checked(self) -> Result<Self, LimitError> {
         if self.coalesce > Span::ZERO && self.coalesce * i64::from(self.max) >= self.per {
             return Err(LimitError::Unreachable(self));
@@ -77,9 +105,20 @@ impl Limit {
 
     /// As a policy would spell it.
     pub fn to_yaml(self) -> String {
-        match self.coalesce {
-            Span::ZERO => self.to_string(),
-            coalesce => format!("{{max: {}, per: {}, coalesce: {coalesce}}}", self.max, self.per),
+        let listed = |key: &str, signs: Signs| {
+            let words: Vec<_> = signs.iter().map(Sign::as_str).collect();
+            (!words.is_empty()).then(|| format!(", {key}: [{}]", words.join(", ")))
+        };
+        let coalesce = (self.coalesce > Span::ZERO).then(|| format!(", coalesce: {}", self.coalesce));
+        let keys = [
+            coalesce,
+            listed("only", self.only),
+            listed("except", self.except),
+            self.is_low.then(|| ", low: true".into()),
+        ];
+        match keys.into_iter().flatten().collect::<String>().as_str() {
+            "" => self.to_string(),
+            keys => format!("{{max: {}, per: {}{keys}}}", self.max, self.per),
         }
     }
 }
@@ -102,11 +141,7 @@ impl FromStr for Limit {
         let (max, per) = text.split_once('/').ok_or_else(mistake)?;
         let per = per.trim();
         let per = if matches!(per, "s" | "m" | "h" | "d") { format!("1{per}") } else { per.to_owned() };
-        Ok(Self {
-            max: max.trim().parse().map_err(|_| mistake())?,
-            per: per.parse::<Period>()?.0,
-            coalesce: Span::ZERO,
-        })
+        Ok(Self::new(max.trim().parse().map_err(|_| mistake())?, per.parse::<Period>()?.0))
     }
 }
 
@@ -145,6 +180,7 @@ impl<'de> Deserialize<'de> for MaxWait {
     }
 }
 
+/// As findings carry it. An earlier release reads those too, and knows only these keys.
 impl Serialize for Limit {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serde_json::json!({"max": self.max, "per": self.per.to_string(), "coalesce": self.coalesce.to_string()})
@@ -184,8 +220,9 @@ impl<'de> de::Visitor<'de> for BudgetVisitor {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Budget, A::Error> {
-        let LongForm { max, per, coalesce } = LongForm::deserialize(MapAccessDeserializer::new(map))?;
-        let limit = Limit { max, per: per.0, coalesce: coalesce.unwrap_or_default() };
+        let LongForm { max, per, coalesce, only, except, low } =
+            LongForm::deserialize(MapAccessDeserializer::new(map))?;
+        let limit = Limit { max, per: per.0, coalesce: coalesce.unwrap_or_default(), only, except, is_low: low };
         Ok(Budget(vec![limit.checked().map_err(de::Error::custom)?]))
     }
 
@@ -227,13 +264,17 @@ impl JsonSchema for Budget {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let duration = generator.subschema_for::<Period>();
+        let signs = generator.subschema_for::<Vec<Sign>>();
         let limit = json_schema!({"anyOf": [
             {"type": "string", "pattern": "^[0-9]+ */ *([0-9.]*(ms|s|m|h|d))+$"},
             {
                 "type": "object",
                 "required": ["max", "per"],
                 "additionalProperties": false,
-                "properties": {"max": {"type": "integer", "minimum": 0}, "per": duration, "coalesce": duration},
+                "properties": {
+                    "max": {"type": "integer", "minimum": 0}, "per": duration, "coalesce": duration,
+                    "only": signs, "except": signs, "low": {"type": "boolean"},
+                },
             },
         ]});
         json_schema!({"anyOf": [{"const": "unlimited"}, limit, {"type": "array", "items": limit, "minItems": 1, "maxItems": MAX_LIMITS}]})

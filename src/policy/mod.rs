@@ -26,4 +26,4 @@ pub use matching::Subject;
 pub use read::{CONFIGMAP_KEY, MAX_POLICY_BYTES};
 pub use rules::{PAUSE_ANNOTATION, Policy};
 pub use scope::Scope;
-pub use words::{Action, Mode, ShowValues};
+pub use words::{Action, Mode, Severity, ShowValues};

@@ -18,6 +18,17 @@ words!(
     }
 );
 
+words!(
+    /// How much a finding matters.
+    Severity, "severity" {
+        /// It costs little, is by design, or cannot be told from healthy work.
+        Low = "low",
+        #[default]
+        Medium = "medium",
+        High = "high",
+    }
+);
+
 words!(ShowValues, "showValues setting" {
     #[default]
     Safe = "safe",

@@ -9,7 +9,7 @@ use crate::{finding::Finding, text::counted};
 
 /// `others` are searched for its cause and its consequences.
 pub fn explain(finding: &Finding, others: &[Finding], out: &mut Terminal) {
-    out.line(Style::Bold, &format!("{} ({})", finding.id, finding.state));
+    out.line(Style::Bold, &format!("{} ({}, severity {})", finding.id, finding.state, finding.severity));
     out.paragraph(Style::Plain, "", &finding.summary());
     finding.message.iter().for_each(|message| out.paragraph(Style::Plain, "Event: ", message));
 

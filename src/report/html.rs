@@ -15,7 +15,7 @@ use super::{
 use crate::{
     finding::{Finding, State, shown},
     overview::Overview,
-    policy::Mode,
+    policy::{Mode, Severity},
     text::{counted, printable},
 };
 
@@ -42,6 +42,16 @@ pub fn page(report: &Report, opened: Option<&[String]>) -> String {
         .filter(|(position, finding)| opened.is_none_or(|opened| is_detailed(*position, finding, opened)))
         .map(|(_, finding)| finding.id.as_str())
         .collect();
+    let (low, pressing): (Vec<_>, Vec<_>) = families.iter().partition(|(cause, _)| cause.severity == Severity::Low);
+    let article = |&(cause, consequences): &(&Finding, &[Finding])| {
+        html! {
+            article {
+                @for finding in [cause].into_iter().chain(consequences) {
+                    (row(finding, (cause, consequences), detailed.contains(&*finding.id)))
+                }
+            }
+        }
+    };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -63,15 +73,16 @@ pub fn page(report: &Report, opened: Option<&[String]>) -> String {
                     section #overview aria-label="Overview" { (overview(report, open)) }
                     div.bar {
                         h2 { "Findings" }
-                        input #filter type="search" aria-label="Filter findings" placeholder="Filter by pattern, object, writer, field or state  ( / )";
+                        input #filter type="search" aria-label="Filter findings" placeholder="Filter by pattern, object, writer, field, severity or state  ( / )";
                         span #shown role="status" {}
                     }
                     section #findings {
                         @if families.is_empty() { p.empty { "No findings." } }
-                        @for (cause, consequences) in &families {
-                            article {
-                                (row(cause, (cause, consequences), detailed.contains(&*cause.id)))
-                                @for consequence in *consequences { (row(consequence, (cause, consequences), detailed.contains(&*consequence.id))) }
+                        @for family in &pressing { (article(family)) }
+                        @if !low.is_empty() {
+                            details #low {
+                                summary { (counted(low.len() as u64, "finding")) " of low severity" }
+                                @for family in &low { (article(family)) }
                             }
                         }
                     }
@@ -182,7 +193,7 @@ fn row(finding: &Finding, family: (&Finding, &[Finding]), is_detailed: bool) -> 
         finding.writers.iter().flat_map(|entry| [Some(&entry.writer.user), entry.writer.manager.as_ref()]).flatten();
     let words = writers
         .map(|word| word.as_str())
-        .chain([&*finding.id, finding.state.as_str(), &finding.object.resource])
+        .chain([&*finding.id, finding.state.as_str(), finding.severity.as_str(), &finding.object.resource])
         .collect::<Vec<_>>()
         .join(" ");
     html! {
@@ -191,6 +202,7 @@ fn row(finding: &Finding, family: (&Finding, &[Finding]), is_detailed: bool) -> 
                 span.pattern { (finding.pattern) }
                 span.sentence { (printable(&finding.summary())) }
                 span.numbers {
+                    span.tag.warn[finding.severity == Severity::High] { (finding.severity) }
                     @if finding.state == State::Resolved { span.tag { "resolved" } }
                     @if finding.rejected > 0 { span.tag.warn { (HumanCount(finding.rejected)) " refused" } }
                     (counted(finding.count, "time"))

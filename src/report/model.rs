@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     finding::Finding,
     overview::Overview,
-    policy::Mode,
+    policy::{Mode, Severity},
     source::{Replay, Summary},
     time::Time,
 };
@@ -15,7 +15,7 @@ use crate::{
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Report {
-    /// Causes by cost, each followed by its consequences. Resolved ones come last.
+    /// Causes by severity and cost, each followed by its consequences. Resolved ones come after those, and low ones last.
     pub findings: Vec<Finding>,
     pub as_of: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,7 +47,10 @@ pub struct Status {
 impl Report {
     pub fn new(findings: Vec<Finding>, as_of: Time) -> Self {
         let mut report = Self { findings, as_of, ..Self::default() };
-        let rank = |finding: &Finding| (finding.state, Reverse(finding.cost.weight()), finding.id.clone());
+        let rank = |finding: &Finding| {
+            let Finding { state, severity, cost, id, .. } = finding;
+            (*severity == Severity::Low, *state, Reverse((*severity, cost.weight())), id.clone())
+        };
         let ranks: HashMap<_, _> = report.findings.iter().map(|finding| (finding.id.clone(), rank(finding))).collect();
         report.findings.sort_by_cached_key(|finding| {
             let cause = finding.caused_by.as_ref().and_then(|cause| ranks.get(cause));
@@ -56,10 +59,19 @@ impl Report {
         report
     }
 
-    pub fn of_replay(Replay { engine, summary, ended }: Replay) -> Self {
-        let findings = engine.records().all().map(|record| record.finding()).collect();
-        let ranked = Self::new(findings, ended);
-        Self { overview: Some(engine.overview()), summary: Some(summary), ..ranked }
+    pub fn of_replay(replay: Replay) -> Self {
+        let overview =
+            replay.engines.iter().map(|(_, engine)| engine.overview()).fold(Overview::default(), Overview::joined);
+        let ranked = Self::new(replay.findings().collect(), replay.ended);
+        Self { overview: Some(overview), summary: Some(replay.summary), ..ranked }
+    }
+
+    /// Leaves out the causes below this severity, each with its consequences.
+    pub fn at_least(mut self, least: Severity) -> Self {
+        let families = self.families().into_iter().filter(|(cause, _)| cause.severity >= least);
+        self.findings =
+            families.flat_map(|(cause, consequences)| [cause].into_iter().chain(consequences)).cloned().collect();
+        self
     }
 
     /// Each cause with its consequences. A consequence whose cause is not here stands alone.

@@ -12,6 +12,7 @@ function applyFilter() {
       return words.every((word) => text.includes(word));
     });
   }
+  if (words.length) byId("low")?.setAttribute("open", "");
   const shown = families.filter((family) => !family.hidden).length;
   byId("shown").textContent = words.length ? `${shown} of ${families.length}` : "";
 }
@@ -20,6 +21,7 @@ function openLinked() {
   const finding = byId(decodeURIComponent(location.hash.slice(1)));
   if (finding?.matches(".finding")) {
     finding.open = true;
+    finding.closest("#low")?.setAttribute("open", "");
     finding.firstElementChild.focus();
   }
 }
@@ -80,7 +82,7 @@ addEventListener("keydown", (event) => {
   }
 });
 if (isLive) {
-  addEventListener("toggle", ({ target }) => target.open && target.querySelector("p.body") && refresh(), true);
+  addEventListener("toggle", ({ target }) => target.open && target.matches(".finding") && target.querySelector("p.body") && refresh(), true);
   setTimeout(keepFresh, REFRESH_MS);
 }
 openLinked();

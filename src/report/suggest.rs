@@ -16,11 +16,15 @@ const HEADROOM: u32 = 2;
 const FEWEST_WRITES: u32 = 600;
 
 /// Never exceeded. It is there to have each writer's peak measured.
-pub const GAUGE: Limit = Limit { max: u32::MAX, per: Span::minutes(5), coalesce: Span::ZERO };
+fn gauge() -> Limit {
+    Limit::new(u32::MAX, Span::minutes(5))
+}
 
 pub fn measuring_policy() -> Policy {
-    Policy::parse(format!("apiVersion: churnguard.io/v1\nkind: Policy\nwriterBudgets: {{writes: {GAUGE}}}").as_bytes())
-        .expect("the measuring policy is valid")
+    Policy::parse(
+        format!("apiVersion: churnguard.io/v1\nkind: Policy\nwriterBudgets: {{writes: {}}}", gauge()).as_bytes(),
+    )
+    .expect("the measuring policy is valid")
 }
 
 /// The patterns in `pinned` keep their default budgets, since more room would hide a suspected loop.
@@ -77,8 +81,8 @@ pub fn policy(report: &Report, peaks: &HashMap<Peak, u32>, pinned: &[Pattern]) -
             lines.push(format!("    - {:<38} # {note}", Limit { max, ..*limit }.to_yaml()));
         }
     }
-    let busiest = peak(Pattern::Writes, Per::Writer, GAUGE).unwrap_or(0);
-    let writes = Limit { max: busiest.saturating_mul(HEADROOM).max(FEWEST_WRITES), ..GAUGE };
+    let busiest = peak(Pattern::Writes, Per::Writer, gauge()).unwrap_or(0);
+    let writes = Limit { max: busiest.saturating_mul(HEADROOM).max(FEWEST_WRITES), ..gauge() };
     lines.extend([
         String::new(),
         comment("", "All of one user's writes in one namespace."),

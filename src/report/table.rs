@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     finding::{Finding, State},
+    policy::Severity,
     text::{counted, shortened},
     time::Time,
 };
@@ -18,11 +19,20 @@ pub fn findings(report: &Report, out: &mut Terminal) {
     if families.is_empty() {
         out.line(Style::Green, "No findings.");
     } else {
-        out.line(Style::Bold, &row("ID", ["STATE", "COUNT", "EVERY", "STORED", "PODS", "AGE"].map(String::from)));
+        out.line(
+            Style::Bold,
+            &row("ID", ["SEVERITY", "STATE", "COUNT", "EVERY", "STORED", "PODS", "AGE"].map(String::from)),
+        );
     }
     for (cause, consequences) in &families {
-        out.line(if cause.state == State::Open { Style::Yellow } else { Style::Dim }, &cells("", cause, report.as_of));
-        out.paragraph(Style::Plain, "  ", &cause.summary());
+        let is_low = cause.severity == Severity::Low;
+        let style = match (cause.state, cause.severity) {
+            (State::Resolved, _) | (_, Severity::Low) => Style::Dim,
+            (State::Open, Severity::Medium) => Style::Yellow,
+            (State::Open, Severity::High) => Style::Red,
+        };
+        out.line(style, &cells("", cause, report.as_of));
+        out.paragraph(if is_low { Style::Dim } else { Style::Plain }, "  ", &cause.summary());
         if cause.rejected + cause.would_reject > 0 {
             out.paragraph(Style::Red, "  ", &format!("Under {}.", wording::rule(cause)));
         }
@@ -30,7 +40,7 @@ pub fn findings(report: &Report, out: &mut Terminal) {
         // A replay has no `explain` to turn to.
         if report.summary.is_some() {
             cause.message.iter().for_each(|message| out.paragraph(Style::Plain, "  Event: ", message));
-            out.paragraph(Style::Green, "  Fix: ", &cause.hint);
+            out.paragraph(if is_low { Style::Dim } else { Style::Green }, "  Fix: ", &cause.hint);
         }
         consequences.iter().for_each(|consequence| out.line(Style::Dim, &cells("  └ ", consequence, report.as_of)));
     }
@@ -84,11 +94,19 @@ fn cells(indent: &str, finding: &Finding, now: Time) -> String {
         });
     let age = (now - finding.first_seen).max(crate::time::Span::seconds(1));
     row(
-        &format!("{indent}{}", shortened(&finding.id, 42)),
-        [finding.state.to_string(), count, wording::period(finding), stored, pods, age.rounded().to_string()],
+        &format!("{indent}{}", shortened(&finding.id, 46)),
+        [
+            finding.severity.to_string(),
+            finding.state.to_string(),
+            count,
+            wording::period(finding),
+            stored,
+            pods,
+            age.rounded().to_string(),
+        ],
     )
 }
 
-fn row(id: &str, [state, count, every, stored, pods, age]: [String; 6]) -> String {
-    format!("{id:<46} {state:<8} {count:>8} {every:>7} {stored:>8} {pods:>7} {age:>7}")
+fn row(id: &str, [severity, state, count, every, stored, pods, age]: [String; 7]) -> String {
+    format!("{id:<45} {severity:<8} {state:<8} {count:>7} {every:>6} {stored:>7} {pods:>6} {age:>6}")
 }

@@ -39,6 +39,8 @@ pub fn notice(Notice { kind, finding }: &Notice) {
             tracing::$level!(
                 finding = finding.id,
                 pattern = finding.pattern.as_str(),
+                severity = finding.severity.as_str(),
+                resolution = finding.resolution.map(|resolution| resolution.as_str()),
                 caused_by = finding.caused_by,
                 object = &*printable(&finding.object.to_string()),
                 objects = finding.object_count,

@@ -32,6 +32,7 @@ pub struct Metrics {
     pub latency: Histogram,
     pub findings_opened: IntCounterVec,
     pub open_findings: IntGaugeVec,
+    pub finding_info: IntGaugeVec,
     pub dropped: IntCounterVec,
     pub connections_closed: IntCounterVec,
     pub history_bytes: IntGauge,
@@ -109,6 +110,11 @@ impl Metrics {
             latency: registered(&registry, Histogram::with_opts(latency)),
             findings_opened: counters("findings_opened_total", "Findings opened or reopened.", "pattern", &patterns),
             open_findings: gauges("open_findings", "Open findings that are causes, on the leader.", &["pattern"]),
+            finding_info: gauges(
+                "finding_info",
+                "1 for each of the most severe open causes, on the leader.",
+                &["id", "pattern", "severity", "namespace", "resource", "name"],
+            ),
             dropped: counters(
                 "dropped_effects_total",
                 "Work that was given up so that reviews need not wait.",

@@ -3,7 +3,7 @@
 //! Findings are taken from the engine in slices, and only those to be shown whole are unpacked. One view at a time is
 //! sorted and rendered, on another thread.
 
-use std::{collections::HashMap, convert::Infallible, ops::ControlFlow, sync::Arc};
+use std::{cmp::Reverse, collections::HashMap, convert::Infallible, ops::ControlFlow, sync::Arc};
 
 use axum::body::Body;
 use futures::{StreamExt, stream};
@@ -14,6 +14,8 @@ use crate::{
     pattern::Pattern,
     report::{Report, html},
 };
+
+const MAX_FINDING_SERIES: usize = 100;
 
 /// A report of brief findings, and the engine's number for each.
 struct Ranking {
@@ -95,14 +97,27 @@ impl Guard {
         let _turn = self.viewing.lock().await;
         let (metrics, status) = (&self.metrics, self.status());
         let is_open_cause = |record: &Record| record.is_open() && record.head.caused_by.is_none();
-        let open = self.collect(|_, record| is_open_cause(record).then_some(record.head.pattern)).await;
+        let describe = |record: &Record| {
+            (Reverse(record.severity()), record.head.id.clone(), record.head.pattern, record.head.object.clone())
+        };
+        let mut open =
+            self.collect(|_, record| (self.is_leader() && is_open_cause(record)).then(|| describe(record))).await;
         for pattern in Pattern::ALL {
-            let count = open.iter().filter(|open| *open == pattern).count();
-            metrics.open_findings.with_label_values(&[pattern.as_str()]).set(if self.is_leader() {
-                count as i64
-            } else {
-                0
-            });
+            let count = open.iter().filter(|(_, _, open, _)| open == pattern).count();
+            metrics.open_findings.with_label_values(&[pattern.as_str()]).set(count as i64);
+        }
+        open.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        metrics.finding_info.reset();
+        for (Reverse(severity), id, pattern, object) in open.iter().take(MAX_FINDING_SERIES) {
+            let labels = [
+                id,
+                pattern.as_str(),
+                severity.as_str(),
+                &object.namespace,
+                &object.qualified_resource(),
+                &object.name,
+            ];
+            metrics.finding_info.with_label_values(&labels).set(1);
         }
         let (size, dropped_findings) = {
             let engine = self.engine.lock();

@@ -5,17 +5,19 @@ use std::{borrow::Cow, sync::Arc};
 use serde_json::json;
 
 use crate::{
-    change::Diff,
+    change::{Change, Diff, Section},
     engine::{Engine, Examined},
     json::{Document, Value},
     policy::Policy,
     store::Recent,
     text::hash_of,
-    time::Time,
+    time::{Span, Time},
     write::{Body, ManagerSource, Metadata, Operation, Outcome, Write},
 };
 
 const STAND_IN_BYTES: u64 = 64 << 20;
+/// A creation time has whole seconds, and is set a little before the event is logged.
+const NEWBORN: Span = Span::seconds(2);
 
 pub struct AuditReader {
     stand_ins: Recent<Arc<str>>,
@@ -83,6 +85,16 @@ impl AuditReader {
             return !is_deletion;
         };
         let old = old.filter(|old| old.metadata.uid == new.metadata.uid);
+        // GKE has no code for an apply that creates, so the object's age must tell.
+        let is_newborn = new.metadata.created().is_some_and(|created| (now - created).max(created - now) <= NEWBORN);
+        if event.string("requestURI").is_empty()
+            && old.is_none()
+            && is_newborn
+            && write.operation == Operation::Update
+            && write.subresource.is_empty()
+        {
+            write.operation = Operation::Create;
+        }
         // This response was overtaken on its way to the log, and its change was read with the later one.
         if old.as_ref().is_some_and(|old| is_newer(&old.metadata, &new.metadata))
             && write.operation == Operation::Update
@@ -95,12 +107,18 @@ impl AuditReader {
         }
         if write.is_scale() {
             let path = engine.catalog().replicas_path(&write.group, &write.resource);
+            if let Some(old) = old.as_ref().filter(|_| write.group.contains('.') && self.stand_ins.get(!key).is_none())
+            {
+                self.remember(!key, old.value.raw());
+            }
             let (old_scale, parent) = through_scale(old.as_ref(), &new, &path);
             self.remember(key, &parent);
             observe(engine, Write { old: old_scale.as_ref().and_then(|scale| Body::of(scale.root())), ..write });
             return false;
         }
         self.remember(key, new.value.raw());
+        let corrected = old.as_ref().and_then(|old| self.rescaled(&write, old, &new, engine));
+        let old = corrected.as_ref().and_then(|corrected| Body::of(corrected.root())).or(old);
         if write.operation == Operation::Delete {
             write.old = write.new.take();
             observe(engine, write);
@@ -110,7 +128,31 @@ impl AuditReader {
         false
     }
 
-    /// GKE logs no URI, and so does not mark dry runs. A change that made no new version is one,
+    /// A log may lack the definition that says which field `/scale` sets. The next whole object shows it: if the guess was
+    /// wrong, this learns the field, and gives the stand-in as it should have been.
+    fn rescaled(&self, write: &Write<'_>, guessed: &Body<'_>, new: &Body<'_>, engine: &mut Engine) -> Option<Document> {
+        let key = !write.key().0;
+        let unscaled = Document::parse(self.stand_ins.get(key)?.to_string()).ok()?;
+        self.stand_ins.remove(key);
+        let guess = engine.catalog().replicas_path(&write.group, &write.resource);
+        let count = guessed.value.at(&guess)?.as_i64();
+        let changes = Diff::between(unscaled.root(), new.value, Time(0)).changes;
+        let is_scaled =
+            |change: &&Change<'_>| change.section == Section::Content && change.after.and_then(Value::as_i64) == count;
+        let path =
+            &changes.iter().find(is_scaled).filter(|_| new.value.at(&guess).and_then(Value::as_i64) != count)?.path;
+        let path = engine.catalog().learn_replicas_path(
+            &write.group,
+            &write.resource,
+            Some(path).filter(|path| !path.contains('['))?,
+        )?;
+        let mut corrected = unscaled.root().to_json();
+        set(&mut corrected, &path, count.into());
+        set(&mut corrected, &["metadata", "resourceVersion"], guessed.metadata.version.to_string().into());
+        Some(Document::from_json(&corrected))
+    }
+
+    /// Not every GKE export marks dry runs. A change that made no new version is one,
     /// and from then on this user's no-ops on this object may be too.
     fn is_dry_run(&self, write: &Write<'_>, old: &Body<'_>, new: &Body<'_>) -> bool {
         let mark = write.key().0 ^ hash_of([&*write.user]);

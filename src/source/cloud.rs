@@ -6,6 +6,9 @@ use serde_json::json;
 
 use crate::json::{Document, Value};
 
+/// Where an unwrapped event keeps the name of its cluster, if its export gives one.
+pub const CLUSTER_KEY: &str = "churnguard.io/cluster";
+
 /// The keys under which exports list their entries.
 pub const LISTS: [&str; 6] = ["items", "events", "logEvents", "records", "entries", "results"];
 
@@ -35,6 +38,7 @@ fn embedded(holder: Value<'_>) -> Option<Document> {
 fn from_log_analytics(row: Value<'_>) -> Option<Document> {
     let strings = [
         ("AuditId", "auditID"),
+        ("_ResourceId", CLUSTER_KEY),
         ("Stage", "stage"),
         ("Verb", "verb"),
         ("RequestUri", "requestURI"),
@@ -78,12 +82,13 @@ fn from_gke(entry: Value<'_>, payload: Value<'_>) -> Option<Document> {
     let is_unfinished = entry
         .get("operation")
         .is_some_and(|operation| operation.get("first").is_some() && operation.get("last").is_none());
-    let is_dry = payload.at(&["request", "dryRun"]).is_some();
+    let is_dry = payload.at(&["request", "dryRun"]).or(entry.at(&["labels", "command.gke.io/dryRun"])).is_some();
     let group = Some(part(&parts, 0)).filter(|group| group != "core");
     let head = json!({
         "auditID": entry.string("insertId"),
         "stage": if is_kubernetes && !is_unfinished { "ResponseComplete" } else { "RequestReceived" },
         "verb": verb,
+        CLUSTER_KEY: entry.string_at(&["resource", "labels", "cluster_name"]),
         "requestURI": if is_dry { "?dryRun=All" } else { "" },
         "stageTimestamp": entry.string("timestamp"),
         "user": {"username": payload.string_at(&["authenticationInfo", "principalEmail"])},

@@ -1,13 +1,16 @@
 //! Runs the engine over files, on their own clock.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use indicatif::ProgressBar;
 
-use super::{audit::AuditReader, entries::Input, error::Error, order, review::Review, summary::Summary};
+use super::{
+    audit::AuditReader, cloud::CLUSTER_KEY, entries::Input, error::Error, order, review::Review, summary::Summary,
+};
 use crate::{
+    budget::Peak,
     engine::{Engine, Examined, Settings},
-    finding::HashKey,
+    finding::{Finding, HashKey},
     json::Document,
     policy::Policy,
     text::hash_of,
@@ -15,21 +18,25 @@ use crate::{
 };
 
 const SWEEP_EVERY: Span = Span::seconds(10);
+/// Each has a history of its own, so this bounds the memory.
+const MAX_CLUSTERS: usize = 32;
 
 pub struct Replay {
-    pub engine: Engine,
+    /// By cluster. The name is empty where the input gives none.
+    pub engines: Vec<(String, Engine)>,
     pub summary: Summary,
     pub ended: Time,
 }
 
 struct Player<'a> {
     policy: &'a Policy,
-    engine: Option<Engine>,
-    audit: AuditReader,
+    /// Objects of one name in two clusters have nothing to do with each other.
+    clusters: BTreeMap<String, (Engine, AuditReader)>,
     swept: Time,
     /// The requests of the latest instant. Overlapping exports repeat some.
     seen: (Time, HashSet<u64>),
     unexamined: u64,
+    of_further_clusters: u64,
     without_bodies: u64,
 }
 
@@ -43,12 +50,17 @@ pub fn replay(inputs: &[Input], policy: &Policy, progress: &ProgressBar) -> Resu
     if let Some(error) = summary.first_unusable.take().filter(|_| summary.files == 0) {
         return Err(error);
     }
-    let mut engine = player.engine.unwrap_or_else(|| new_engine(""));
+    let mut engines: Vec<_> = player.clusters.into_iter().map(|(name, (engine, _))| (name, engine)).collect();
     let ended = summary.to.unwrap_or(player.seen.0);
-    engine.sweep(policy, ended);
-    summary.skipped += player.unexamined;
+    engines.iter_mut().for_each(|(_, engine)| engine.sweep(policy, ended));
+    summary.skipped += player.unexamined + player.of_further_clusters;
     summary.without_bodies = player.without_bodies;
-    if engine.records().dropped > 0 {
+    if player.of_further_clusters > 0 {
+        summary.warnings.push(format!(
+            "the input holds more than {MAX_CLUSTERS} clusters, and the others were skipped; export fewer at a time"
+        ));
+    }
+    if engines.iter().any(|(_, engine)| engine.records().dropped > 0) {
         summary
             .warnings
             .push("there are more than 2,000 findings, and some are left out; replay a shorter span".into());
@@ -58,7 +70,26 @@ pub fn replay(inputs: &[Input], policy: &Policy, progress: &ProgressBar) -> Resu
             .warnings
             .push(format!("{} reviews lack their resource, operation or objects, and were skipped", player.unexamined));
     }
-    Ok(Replay { engine, summary, ended })
+    Ok(Replay { engines, summary, ended })
+}
+
+impl Replay {
+    /// The highest use of each top-level limit in any cluster, by what is in no finding.
+    pub fn peaks(&self) -> HashMap<Peak, u32> {
+        let mut peaks: Vec<_> = self.engines.iter().flat_map(|(_, engine)| engine.peaks()).collect();
+        peaks.sort_by_key(|(_, used)| *used);
+        peaks.into_iter().collect()
+    }
+
+    /// Where there are several clusters, each finding names its own, and so does its id.
+    pub fn findings(&self) -> impl Iterator<Item = Finding> {
+        self.engines.iter().flat_map(|(cluster, engine)| {
+            engine.records().all().map(|record| match record.finding() {
+                finding if self.engines.len() == 1 => finding,
+                finding => finding.in_cluster(cluster),
+            })
+        })
+    }
 }
 
 /// The first request's id is random and is never shown. As the key, it makes every replay of one input agree.
@@ -71,8 +102,8 @@ impl<'a> Player<'a> {
     fn new(policy: &'a Policy) -> Self {
         Self {
             policy,
-            engine: None,
-            audit: AuditReader::new(),
+            clusters: BTreeMap::new(),
+            of_further_clusters: 0,
             swept: Time::default(),
             seen: Default::default(),
             unexamined: 0,
@@ -89,16 +120,23 @@ impl<'a> Player<'a> {
         if !id.is_empty() && !self.seen.1.insert(hash_of([&*id, &root.string_at(&["objectRef", "name"])])) {
             return;
         }
-        let engine = self.engine.get_or_insert_with(|| new_engine(&id));
         if now - self.swept >= SWEEP_EVERY {
             self.swept = now;
-            engine.sweep(self.policy, now);
+            self.clusters.values_mut().for_each(|(engine, _)| engine.sweep(self.policy, now));
         }
+        let cluster = root.string(CLUSTER_KEY);
+        if self.clusters.len() < MAX_CLUSTERS && !self.clusters.contains_key(&*cluster) {
+            self.clusters.insert(cluster.to_string(), (new_engine(&id), AuditReader::new()));
+        }
+        let Some((engine, audit)) = self.clusters.get_mut(&*cluster) else {
+            self.of_further_clusters += 1;
+            return;
+        };
         match review.map(|review| review.write()) {
             Some(Ok(write)) => _ = engine.observe(Examined::new(&write, now), self.policy, now),
             Some(Err(super::review::Unexamined::UnknownOperation)) => {}
             Some(Err(_)) => self.unexamined += 1,
-            None => self.without_bodies += u64::from(self.audit.read(root, engine, self.policy, now)),
+            None => self.without_bodies += u64::from(audit.read(root, engine, self.policy, now)),
         }
         engine.records_mut().take_notices();
     }

@@ -166,8 +166,9 @@ impl Throttle {
 /// Of the exceeded limits that may refuse, the one with the slowest pace.
 fn pace_setter(budgeted: &Budgeted<'_>, enforcement: &Enforcement<'_>, case: Case<'_>) -> Result<Limit, Spared> {
     let refuses = |limit: &Limit| case.was_hot || !enforcement.only_finds(*limit, budgeted.scope.subject.fields);
-    let limits = case.account.exceeded(budgeted).filter(refuses);
-    limits.max_by_key(|limit| limit.pace().unwrap_or(Span(i64::MAX))).ok_or(Spared::Patient)
+    let mut limits = case.account.exceeded(budgeted).filter(|limit| !enforcement.is_too_low(*limit)).peekable();
+    limits.peek().ok_or(Spared::Low)?;
+    limits.filter(refuses).max_by_key(|limit| limit.pace().unwrap_or(Span(i64::MAX))).ok_or(Spared::Patient)
 }
 
 fn hold(

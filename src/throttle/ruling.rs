@@ -45,6 +45,7 @@ pub enum Spared {
     Platform,
     ProtectedByPolicy,
     Person,
+    Low,
     Patient,
     News,
     Paced,

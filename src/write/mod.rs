@@ -10,6 +10,7 @@ mod object;
 mod observed;
 mod request;
 mod selector;
+mod workload;
 mod writer;
 
 pub use body::{Body, Metadata};

@@ -36,11 +36,12 @@ pub fn project(path: &str) -> PathBuf {
 
 /// The text of a recorded case.
 pub fn recording(name: &str) -> String {
-    let mut text = String::new();
-    flate2::read::GzDecoder::new(std::fs::File::open(project(&format!("tests/fixtures/cases/{name}.gz"))).unwrap())
-        .read_to_string(&mut text)
-        .unwrap();
-    text
+    let open = |ending: &str| std::fs::File::open(project(&format!("tests/fixtures/cases/{name}.{ending}")));
+    let reader: Box<dyn Read> = match open("gz") {
+        Ok(file) => Box::new(flate2::read::GzDecoder::new(file)),
+        Err(_) => Box::new(zstd::Decoder::new(open("zst").unwrap()).unwrap()),
+    };
+    std::io::read_to_string(reader).unwrap()
 }
 
 /// The built binary: beside the `deps` or `examples` folder that the running program is in.

@@ -292,3 +292,17 @@ fn the_platform_s_own_writers_win_their_fights() {
         }
     }
 }
+
+#[test]
+fn a_loop_that_a_new_policy_leaves_out_is_resolved_as_ignored() {
+    for keys in ["budgets: {fight: unlimited}", "ignoreFields: [spec.size]"] {
+        let mut trial = with_widgets("", &["main"]);
+        fight(&mut trial, 8, 1.0);
+        std::fs::write(&trial.policy_file, crate::harness::objects::policy(keys)).unwrap();
+        let finding = crate::harness::wait_for("the resolution", || {
+            fight(&mut trial, 1, 1.0);
+            trial.webhook.findings().pop().filter(|finding| finding["state"] == "resolved")
+        });
+        assert_eq!(finding["resolution"], "ignored", "{keys}");
+    }
+}

@@ -3,6 +3,8 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod cases;
+mod evidence;
 mod formats;
 mod healthy;
 mod identities;
@@ -14,6 +16,7 @@ mod recorded;
 mod release;
 mod scale;
 mod shipped;
+mod software;
 mod tools;
 
 use std::path::Path;

@@ -1,6 +1,5 @@
-//! The cases that were recorded against a real control plane, as reviews and as audit logs.
+//! What is said of the recorded loops, in detail.
 
-use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
@@ -8,53 +7,6 @@ use crate::{
     harness::{churnguard, project, run, tools::sha256},
     recording, replay,
 };
-
-fn check_all(suffix: &str) {
-    let expected: serde_json::Map<String, Value> =
-        serde_json::from_slice(&std::fs::read(project("tests/fixtures/cases/expected.json")).unwrap()).unwrap();
-    assert_eq!(expected.len(), 27);
-    for (case, wanted) in expected {
-        let report = replay(&project(&format!("tests/fixtures/cases/{case}.{suffix}.gz")));
-        let listed = |key: &str| wanted[key].as_array().into_iter().flatten().map(|item| item.as_str().unwrap());
-        assert!(listed("secret").all(|secret| !report.to_string().contains(secret)), "{case} shows a Secret");
-        let findings = report["findings"].as_array().unwrap();
-        if wanted["pattern"].is_null() {
-            assert_eq!(findings, &[] as &[Value], "{case}");
-            continue;
-        }
-        let causes: Vec<_> = findings
-            .iter()
-            .filter(|finding| finding["causedBy"].is_null() && !listed("also").any(|also| finding["pattern"] == also))
-            .collect();
-        let [cause] = causes[..] else { panic!("{case} has the causes {causes:#?}") };
-        assert_eq!(
-            (&cause["pattern"], cause["objectCount"].as_u64()),
-            (&wanted["pattern"], wanted["objects"].as_u64().or(Some(1))),
-            "{case}"
-        );
-        assert_contains!(
-            format!("{}/{}", cause["object"]["resource"], cause["object"]["name"]).replace('"', ""),
-            wanted["object"].as_str().unwrap()
-        );
-        listed("writers")
-            .chain(listed("pods"))
-            .for_each(|name| assert_contains!(cause["writers"], format!("{name}\"")));
-        assert_contains!(cause["fields"], wanted["field"].as_str().unwrap_or_default());
-        let [start, opened] = [&report["summary"]["from"], &cause["openedAt"]]
-            .map(|time| time.as_str().unwrap().parse::<Timestamp>().unwrap().as_second());
-        assert!(opened - start <= wanted["within"].as_i64().unwrap(), "{case} opened after {} s", opened - start);
-    }
-}
-
-#[test]
-fn every_recorded_case_is_named_or_silent() {
-    check_all("reviews.jsonl");
-}
-
-#[test]
-fn audit_logs_of_the_same_runs_agree() {
-    check_all("audit.log");
-}
 
 #[test]
 fn reactions_point_to_the_loop_that_drives_them() {

@@ -8,14 +8,22 @@ rules:
   - name: leases
     match: {resources: [leases.coordination.k8s.io]}
     budgets: {noop: 120/1m, timestamp: unlimited, rewrite: unlimited, flap: unlimited, fight: unlimited, conflict: 120/1m}
+  # Before Leases, client-go kept a lock in a ConfigMap, and these are the names that programs gave it.
+  - name: config-map-locks
+    match: {resources: [configmaps], names: ["*-leader", "*-leader-*", "*-lock"]}
+    budgets: {noop: 120/1m, timestamp: 120/1m, rewrite: 120/1m, flap: 120/1m}
+  # The API server raises a quota's usage as it admits objects, and the quota controller lowers it.
+  - name: quota-usage
+    match: {resources: [resourcequotas], fields: [status.used], users: ["system:apiserver", "system:kube-controller-manager", "*:kube-system:resourcequota-controller"]}
+    budgets: {fight: unlimited}
   # These mirror which pods are ready. A crashing pod shows in its own Events.
   - name: endpoints-follow-pods
     match: {resources: [endpoints, endpointslices.discovery.k8s.io], fields: [subsets, endpoints, 'metadata.annotations["endpoints.kubernetes.io/*"]']}
-    budgets: {flap: 600/1m, rewrite: unlimited, timestamp: unlimited, reorder: 600/1m}
-  # Autoscalers follow the load up and down, at most every 15 s. A second writer of the count is still a fight.
+    budgets: {flap: 600/1m, rewrite: unlimited, growth: unlimited, timestamp: unlimited, reorder: 600/1m}
+  # Autoscalers follow the load up and down, at most every 15 s. Two of them turn the count back at once.
   - name: autoscaling
     match: {subresources: [scale]}
-    budgets: {flap: 20/1m, rewrite: 120/1m}
+    budgets: {flap: [20/1m, {max: 16, per: 1h, coalesce: 10s, only: [answered]}], rewrite: 120/1m}
   # A ReplicaSet follows its Deployment, so this is reported only as the consequence of a loop there.
   - name: replica-set-scaling
     match:
@@ -73,13 +81,23 @@ rules:
       conflict: {max: 1200, per: 30m, coalesce: 1s}
       flap: unlimited
       rewrite: unlimited
-    writerBudgets: {noop: unlimited}
+      growth: {max: 240, per: 5m, coalesce: 1s, only: [noise]}
+    writerBudgets: {noop: unlimited, timestamp: unlimited}
   - name: control-plane
     match: {users: ["system:kube-*", "system:node:*", "system:apiserver"]}
     budgets: *built-in
-    writerBudgets: {noop: unlimited}
+    writerBudgets: {noop: unlimited, timestamp: unlimited}
   - name: scaling-events
     match: {resources: [replicasets.apps, statefulsets.apps, replicationcontrollers], reasons: [SuccessfulCreate, SuccessfulDelete]}
+    budgets: {event: unlimited}
+  # These narrate each run of a job, and each pass of a controller. A loop behind them is found in its writes.
+  - name: job-events
+    match: {resources: [jobs.batch, cronjobs.batch], eventTypes: [Normal], reasons: [SuccessfulCreate, SuccessfulDelete, SawCompletedJob, Completed, JobAlreadyActive]}
+    budgets: {event: unlimited}
+  - name: routine-events
+    match:
+      eventTypes: [Normal]
+      reasons: [ScalingReplicaSet, SuccessfulRescale, EnsuringLoadBalancer, EnsuredLoadBalancer, UpdatedLoadBalancer, NoPods]
     budgets: {event: unlimited}
   - name: service-selectors
     match: {resources: [services, replicationcontrollers]}

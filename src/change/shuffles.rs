@@ -1,0 +1,96 @@
+//! Recognises a string whose lines, items or JSON keys are only in another order.
+
+use std::borrow::Cow;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::json::{Document, Kind, Value};
+
+const LONGEST: usize = 1 << 20;
+
+pub(super) fn differ_only_in_order(old: Value<'_>, new: Value<'_>, may_be_encoded: bool) -> bool {
+    if old.raw().len() != new.raw().len() || old.raw().len() > LONGEST {
+        return false;
+    }
+    let Some((old, new)) = old.as_str().zip(new.as_str()) else { return false };
+    let decoded = |text: &Cow<'_, str>| String::from_utf8(BASE64_STANDARD.decode(text.as_bytes()).ok()?).ok();
+    let is_encoded_shuffle =
+        || decoded(&old).is_some_and(|old| decoded(&new).is_some_and(|new| is_shuffle(&old, &new)));
+    is_shuffle(&old, &new) || (may_be_encoded && is_encoded_shuffle())
+}
+
+fn is_shuffle(old: &str, new: &str) -> bool {
+    // Almost every real change fails this cheap test, and so is never parsed.
+    let bytes = |text: &str| text.bytes().map(|byte| u64::from(byte).pow(2)).sum::<u64>();
+    bytes(old) == bytes(new) && unordered(old) == unordered(new)
+}
+
+/// A hash that the order of parts does not affect. Moving a value to another key or section does.
+fn unordered(text: &str) -> u64 {
+    if let Some(json) = text.trim_start().starts_with(['{', '[']).then(|| Document::parse(text.into()).ok()).flatten() {
+        return unordered_json(json.root(), 0);
+    }
+    let (mut sum, mut section, mut parents) = (0u64, 0, Vec::<(usize, u64)>::new());
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
+        let is_section = indent == 0 && content.starts_with('[') && content.ends_with(']');
+        parents.truncate(parents.partition_point(|(depth, _)| *depth < indent));
+        let parent = parents.last().map_or(if is_section { 0 } else { section }, |(_, hash)| *hash);
+        let hash = xxh3_64_with_seed(&unordered_line(content).to_le_bytes(), parent);
+        section = if is_section { hash } else { section };
+        parents.push((indent, hash));
+        sum = sum.wrapping_add(hash);
+    }
+    sum
+}
+
+/// Only a line that lists items may have its words in any order.
+fn unordered_line(line: &str) -> u64 {
+    let (line, hash) = (line.trim_end_matches(','), |text: &str| xxh3_64_with_seed(text.as_bytes(), 0));
+    if !line.contains([',', ';', '[']) {
+        return hash(line);
+    }
+    // In `hosts=a,b` the first item follows a key. In `a=1,b=2` each has its own.
+    let has_pairs = line.matches('=').count() > 1 || line.matches(": ").count() > 2;
+    let is_border = |c: char| matches!(c, ',' | ';' | '[' | ']') || (!has_pairs && matches!(c, ' ' | '='));
+    line.split(is_border).map(|item| hash(item.trim())).fold(0, u64::wrapping_add)
+}
+
+fn unordered_json(value: Value<'_>, depth: usize) -> u64 {
+    if depth > 32 || !matches!(value.kind(), Kind::Array | Kind::Object) {
+        return value.fingerprint();
+    }
+    let child = |child: Value<'_>| xxh3_64_with_seed(child.raw_key(), unordered_json(child, depth + 1));
+    value.children().map(child).fold(value.kind() as u64, u64::wrapping_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_order_is_told_from_values_that_trade_places() {
+        for (old, new, expected) in [
+            ("a=1\nb=2", "b=2\na=1", true),
+            ("a=1\nb=2", "a=2\nb=1", false),
+            ("a:\n  x: 1\nb:\n  x: 2\n", "b:\n  x: 2\na:\n  x: 1\n", true),
+            ("a:\n  x: 1\nb:\n  x: 2\n", "a:\n  x: 2\nb:\n  x: 1\n", false),
+            ("[a]\nx=1\n[b]\nx=2", "[b]\nx=2\n[a]\nx=1", true),
+            ("[a]\nx=1\n[b]\nx=2", "[a]\nx=2\n[b]\nx=1", false),
+            ("not ready: db, web", "not ready: web, db", true),
+            ("--hosts=a,b,c", "--hosts=c,a,b", true),
+            ("a=1,b=2", "b=2,a=1", true),
+            ("a=1,b=2", "a=2,b=1", false),
+            ("from a to b", "from b to a", false),
+            ("12", "21", false),
+            (r#"{"a":1,"b":[2,3]}"#, r#"{"b":[3,2],"a":1}"#, true),
+            (r#"{"a":1,"b":2}"#, r#"{"a":2,"b":1}"#, false),
+        ] {
+            for encode in [str::to_owned, |text: &str| BASE64_STANDARD.encode(text)] {
+                let [before, after] = [old, new].map(|text| Document::from_json(&encode(text).into()));
+                assert_eq!(differ_only_in_order(before.root(), after.root(), true), expected, "{old:?} to {new:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,7 @@
+name: Actions Runner Controller
+source: actions/actions-runner-controller, the scale sets and the older runner deployments; not run
+rules:
+  # A runner serves one job. Runners that are replaced before they could have served one are a loop.
+  - name: single-use-runners
+    match: {resources: [ephemeralrunners.actions.github.com, runners.actions.summerwind.dev]}
+    budgets: {turnover: {max: 40, per: 5m, coalesce: 5s, except: [pool]}}

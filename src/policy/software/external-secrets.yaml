@@ -1,0 +1,9 @@
+name: External Secrets Operator
+source: external-secrets/external-secrets, August 2026, pkg/controllers/externalsecret
+rules:
+  - name: external-secrets-refresh
+    match: {resources: ["*.external-secrets.io"]}
+    ignoreFields: [metadata.annotations.force-sync, status.refreshTime]
+  - name: external-secrets-events
+    match: {resources: ["*.external-secrets.io"], eventTypes: [Normal], reasons: [Valid, Synced]}
+    budgets: {event: {max: 240, per: 1h, coalesce: 5s}}
