@@ -81,13 +81,13 @@ spec:
       storage: true
       additionalPrinterColumns:
         - {name: Pattern, type: string, jsonPath: .status.finding.pattern}
-        - {name: Severity, type: string, jsonPath: .status.finding.severity}
         - {name: State, type: string, jsonPath: .status.finding.state}
         - {name: Object, type: string, jsonPath: .status.columns.object}
         - {name: Writers, type: string, jsonPath: .status.columns.writers}
         - {name: Count, type: integer, jsonPath: .status.finding.count}
         - {name: Cause, type: string, jsonPath: .status.columns.cause}
         - {name: Age, type: date, jsonPath: .status.finding.firstSeen}
+        - {name: Severity, type: string, jsonPath: .status.finding.severity}
         - {name: Field, type: string, jsonPath: .status.columns.field, priority: 1}
         - {name: Hint, type: string, jsonPath: .status.finding.hint, priority: 1}
       schema:
