@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::{
     budget::{Accounts, Budgeted, Charges, Ledger, Peak, Spender},
+    busiest::{Busiest, Traffic},
     change::{ChangeKind, Diff, Omitted},
     finding::{Draft, Findings, Flag, HashKey, Judged, Lookups, Records, Upkeep},
     history::{Act, Catalog, History, Past, Settled},
@@ -18,7 +19,7 @@ use crate::{
     store::{Kept, Size},
     throttle::{Decision, Exemptions, Identity, Opinion, Ruling, Throttle, Turns},
     time::{Span, Time},
-    write::{Observed, Operation, Write, Writer},
+    write::{Observed, Operation, Outcome, Write, Writer},
 };
 
 #[derive(Clone)]
@@ -39,6 +40,7 @@ pub struct Engine {
     throttle: Throttle,
     findings: Findings,
     totals: Totals,
+    traffic: Traffic,
 }
 
 /// What the throttle and the findings keep beside each account.
@@ -72,6 +74,7 @@ impl Engine {
             throttle: Throttle::new(settings.identity.clone(), settings.in_hindsight),
             findings: Findings::new(share(8), settings.hash_key.clone()),
             totals: Totals::default(),
+            traffic: Traffic::new(!settings.in_hindsight),
             settings,
         }
     }
@@ -97,6 +100,11 @@ impl Engine {
             self.history.put_back(&observed, past);
         }
         self.totals.count(&observed.writer, verdict.flag.is_some() || verdict.pattern == Some(Pattern::Noop), now);
+        let is_stored = verdict.decision() != Decision::Rejected
+            && write.outcome != Outcome::Conflict
+            && (verdict.pattern != Some(Pattern::Noop) || (write.old.is_some() && write.moves_managed_fields()));
+        let stored_bytes = write.new.as_ref().filter(|_| is_stored).map_or(0, |new| new.value.raw().len());
+        self.traffic.count(&observed, stored_bytes, || self.history.catalog.written(write));
         if let Some(flag) = &verdict.flag {
             self.totals.count_rule(&flag.rule, flag.decision);
         }
@@ -245,6 +253,10 @@ impl Engine {
 
     pub fn overview(&self) -> Overview {
         self.totals.overview(self.history.catalog.writes_by_resource())
+    }
+
+    pub fn busiest(&self, now: Time) -> Busiest {
+        self.traffic.busiest(now)
     }
 
     /// The highest use of each top-level limit by the objects and users that are in no finding. Kept only in hindsight.

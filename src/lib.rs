@@ -10,7 +10,7 @@
 //!
 //! 1. `product`, `text`, `words`, `time`, `key`, `glob`, `json`, `yaml`, `files`, `store`
 //! 2. `software`, `write`, `change`
-//! 3. `history`, `pattern`, `policy`, `budget`, `throttle`, `finding`, `overview`
+//! 3. `history`, `pattern`, `policy`, `budget`, `throttle`, `finding`, `overview`, `busiest`
 //! 4. `engine`
 //! 5. `source`, `report`, `lint`
 //! 6. `server`, `cluster`
@@ -19,6 +19,7 @@
 //! The interface is the command line, so [`run`] is all that is public.
 
 mod budget;
+mod busiest;
 mod change;
 mod cli;
 mod cluster;

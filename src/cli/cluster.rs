@@ -6,48 +6,23 @@ use anyhow::bail;
 use clap::{Args, ValueEnum};
 use k8s_openapi::jiff::Timestamp;
 
-use super::output::{Format, complain, print, print_or_stop, rendered};
+use super::{
+    input::load_report,
+    output::{Format, complain, print, print_or_stop, rendered},
+    target::Target,
+};
 use crate::{
-    cluster::reader::{Reader, Transition},
+    cluster::{
+        discovery::Discovery,
+        reader::{Reader, Transition},
+    },
     finding::{Finding, State},
     pattern::Pattern,
     policy::Severity,
     product::NAME,
     report::{self, Report},
+    write::Selection,
 };
-
-const SHORT_NAMES: [(&str, &str); 14] = [
-    ("cj", "cronjobs"),
-    ("cm", "configmaps"),
-    ("crd", "customresourcedefinitions"),
-    ("deploy", "deployments"),
-    ("ds", "daemonsets"),
-    ("ep", "endpoints"),
-    ("hpa", "horizontalpodautoscalers"),
-    ("ing", "ingresses"),
-    ("ns", "namespaces"),
-    ("po", "pods"),
-    ("rs", "replicasets"),
-    ("sa", "serviceaccounts"),
-    ("sts", "statefulsets"),
-    ("svc", "services"),
-];
-
-#[derive(Args)]
-struct Target {
-    /// The namespace to read [default: the context's]
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// Read every namespace. Loops on cluster-scoped objects, or over several namespaces, are kept in churnguard's
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
-    /// [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long)]
-    context: Option<String>,
-}
 
 #[derive(Args)]
 pub struct List {
@@ -87,20 +62,13 @@ enum StateFilter {
 pub struct Explain {
     /// A finding's id, or its object as kind/name
     id: String,
+    /// Read a log, a recording or a report saved with -o json, instead of the cluster
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
     #[command(flatten)]
     target: Target,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
-}
-
-impl Target {
-    /// The reader, and the namespace unless all are wanted.
-    async fn connect(&self) -> anyhow::Result<(Reader, Option<String>)> {
-        let reader = Reader::connect(self.kubeconfig.as_deref(), self.context.clone()).await?;
-        let namespace =
-            (!self.all_namespaces).then(|| self.namespace.clone().unwrap_or_else(|| reader.default_namespace().into()));
-        Ok((reader, namespace))
-    }
 }
 
 impl List {
@@ -109,7 +77,8 @@ impl List {
         if self.watch && !matches!(self.output, Format::Table | Format::Json) {
             bail!("--watch prints a table or JSON lines; drop -o, or use -o json");
         }
-        let (reader, namespace) = self.target.connect().await?;
+        let (login, namespace) = self.target.connect().await?;
+        let reader = Reader(login);
         let mut findings = reader.findings(namespace.as_deref()).await?;
         let unfiltered = findings.len();
         findings.retain(|finding| self.wants(finding));
@@ -159,24 +128,14 @@ impl List {
 }
 
 impl Explain {
-    #[tokio::main(flavor = "current_thread")]
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (reader, namespace) = self.target.connect().await?;
-        let mut found = reader.findings(namespace.as_deref()).await;
-        let has_it = |found: &Result<Vec<Finding>, _>| found.iter().flatten().any(|finding| self.names(finding));
-        // An id from an alert or a refusal comes without its namespace.
-        if !has_it(&found) && namespace.is_some() {
-            let is_in_scope = |finding: &Finding| {
-                self.target.namespace.as_ref().is_none_or(|asked| {
-                    finding.object.namespace.is_empty() || finding.spans_namespaces || finding.object.namespace == asked
-                })
-            };
-            let everywhere =
-                reader.findings(None).await.map(|findings| findings.into_iter().filter(is_in_scope).collect());
-            found = if has_it(&everywhere) { everywhere } else { found };
-        }
-        let all = Report::new(found?, Timestamp::now().into());
-        let named: Vec<_> = all.findings.iter().filter(|finding| self.names(finding)).collect();
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let (all, selection) = match &self.from {
+            Some(path) => (load_report(path)?, self.selection()),
+            None => self.read_cluster()?,
+        };
+        let is_in_scope = |finding: &&Finding| self.from.is_none() || self.is_in_scope(finding);
+        let named: Vec<_> =
+            all.findings.iter().filter(is_in_scope).filter(|finding| self.names(finding, selection.as_ref())).collect();
         // For an object, its causes say it all.
         let chosen: Vec<_> = named
             .iter()
@@ -184,7 +143,8 @@ impl Explain {
             .filter(|finding| !named.iter().any(|other| finding.caused_by.as_ref() == Some(&other.id)))
             .collect();
         if chosen.is_empty() {
-            bail!("no finding is named {} or is about it; `{NAME} findings -A` lists them", self.id);
+            let lister = self.from.as_ref().map_or("findings -A".into(), |path| format!("replay {}", path.display()));
+            bail!("no finding is named {} or is about it; `{NAME} {lister}` lists them", self.id);
         }
         print(&match self.output {
             Format::Table => chosen
@@ -197,12 +157,48 @@ impl Explain {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn names(&self, finding: &Finding) -> bool {
-        let Some((kind, name)) = self.id.split_once('/') else { return finding.id == self.id };
-        let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
-        let (object, long) =
-            (&finding.object, SHORT_NAMES.iter().find(|(short, _)| *short == kind).map_or(&*kind, |(_, long)| long));
-        (kind.starts_with("churnfinding") && finding.id == name)
-            || (object.name == name && (object.resource == long || object.kind.eq_ignore_ascii_case(&kind)))
+    /// The findings, and the object as the cluster spells it.
+    #[tokio::main(flavor = "current_thread")]
+    async fn read_cluster(&self) -> anyhow::Result<(Report, Option<Selection>)> {
+        let (login, namespace) = self.target.connect().await?;
+        let mut selection = self.selection();
+        if let Some(selection) = &mut selection {
+            selection.kind = Discovery::of(&login).await?.find(selection)?.qualified();
+        }
+        let reader = Reader(login);
+        let mut found = reader.findings(namespace.as_deref()).await;
+        let has_it = |found: &Result<Vec<Finding>, _>| {
+            found.iter().flatten().any(|finding| self.names(finding, selection.as_ref()))
+        };
+        // An id from an alert or a refusal comes without its namespace.
+        if !has_it(&found) && namespace.is_some() {
+            let everywhere = reader
+                .findings(None)
+                .await
+                .map(|all| all.into_iter().filter(|finding| self.is_in_scope(finding)).collect());
+            found = if has_it(&everywhere) { everywhere } else { found };
+        }
+        Ok((Report::new(found?, Timestamp::now().into()), selection))
+    }
+
+    fn selection(&self) -> Option<Selection> {
+        self.id
+            .parse()
+            .ok()
+            .filter(|selection: &Selection| selection.name.is_some() && !selection.kind.starts_with("churnfinding"))
+    }
+
+    fn is_in_scope(&self, Finding { object, spans_namespaces, .. }: &Finding) -> bool {
+        self.target
+            .namespace
+            .as_ref()
+            .is_none_or(|asked| object.namespace.is_empty() || *spans_namespaces || object.namespace == asked)
+    }
+
+    fn names(&self, Finding { id, object, .. }: &Finding, selection: Option<&Selection>) -> bool {
+        match selection {
+            Some(selection) => selection.picks_object(&object.group, &object.resource, &object.kind, &object.name),
+            None => self.id.rsplit('/').next() == Some(id),
+        }
     }
 }

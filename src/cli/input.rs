@@ -10,8 +10,11 @@ use anyhow::anyhow;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
+    finding::Finding,
     policy::{MAX_POLICY_BYTES, Policy},
-    source::{self, Input},
+    report::Report,
+    source::{self, Input, trace::Tracer},
+    time::Time,
 };
 
 pub fn load_policy(path: &Path) -> anyhow::Result<Policy> {
@@ -31,10 +34,27 @@ pub fn name_of(path: &Path) -> String {
 }
 
 /// The bar draws only on a terminal.
-pub fn replay(inputs: &[Input], policy: &Policy) -> anyhow::Result<source::Replay> {
+pub fn replay(inputs: &[Input], policy: &Policy, tracer: Option<&Tracer>) -> anyhow::Result<source::Replay> {
     let progress = ProgressBar::new(inputs.iter().map(|input| input.size).sum())
         .with_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
-    let replay = source::replay(inputs, policy, &progress);
+    let replay = source::replay(inputs, policy, tracer, &progress);
     progress.finish_and_clear();
     Ok(replay?)
+}
+
+/// A report that was saved as JSON, or else the findings of a log or a recording.
+pub fn load_report(path: &Path) -> anyhow::Result<Report> {
+    #[derive(serde::Deserialize)]
+    struct Saved {
+        findings: Vec<Finding>,
+        #[serde(rename = "asOf", default)]
+        as_of: Time,
+    }
+    // A pipe can be read only once, and a log need not be read far to tell that it is no report.
+    let file = File::open(path).ok().filter(|file| file.metadata().is_ok_and(|metadata| metadata.is_file()));
+    let decoded = |file| io::BufReader::new(encoding_rs_io::DecodeReaderBytesBuilder::new().build(file));
+    match file.and_then(|file| serde_json::from_reader::<_, Saved>(decoded(file)).ok()) {
+        Some(Saved { findings, as_of }) => Ok(Report::new(findings, as_of)),
+        None => Ok(Report::of_replay(replay(&Input::all(&[path.to_owned()])?, &Policy::default(), None)?)),
+    }
 }

@@ -6,7 +6,9 @@ mod offline;
 mod output;
 mod policy;
 mod reload;
+mod scan;
 mod serve;
+mod target;
 
 use std::process::ExitCode;
 
@@ -25,9 +27,13 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find loops in a cluster, with nothing installed in it
+    Scan(scan::Scan),
+    /// Show one object's changes as they happen, each with its writer
+    Trace(scan::Trace),
     /// Run the admission webhook
     Serve(Box<serve::Serve>),
-    /// List a cluster's findings, the costliest cause first
+    /// List a cluster's findings, the most severe cause first
     Findings(cluster::List),
     /// Show one finding in full, with what to do about it
     Explain(cluster::Explain),
@@ -49,6 +55,8 @@ pub fn run() -> ExitCode {
     let definition = Arguments::command().bin_name(if is_plugin { "kubectl churnguard" } else { NAME });
     let arguments = Arguments::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit());
     let outcome = match arguments.command {
+        Command::Scan(scan) => scan.run(),
+        Command::Trace(trace) => trace.run(),
         Command::Serve(serve) => serve.run(),
         Command::Findings(findings) => findings.run(),
         Command::Explain(explain) => explain.run(),

@@ -56,7 +56,7 @@ enum LintFormat {
 impl Replay {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let policy = self.policy.as_deref().map(load_policy).transpose()?.unwrap_or_default();
-        let replay = replay(&Input::all(&self.files)?, &policy)?;
+        let replay = replay(&Input::all(&self.files)?, &policy, None)?;
         replay.summary.warnings.iter().for_each(|warning| complain("warning", warning));
         let report = Report::of_replay(replay).at_least(self.min_severity);
         print(&self.output.render(&report))?;

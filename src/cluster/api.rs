@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use axum::http::Request;
 use futures::StreamExt;
 use kube::{
     Api, Client, Config, Resource,
@@ -19,6 +20,7 @@ use super::context::Cluster;
 use crate::{product::NAME, text::shortened};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const BUSY_TRIES: usize = 4;
 pub const RETRY: Duration = Duration::from_secs(1);
 /// A watch is renewed this often, which bounds how long a dead connection goes unnoticed.
 pub const WATCH_SECONDS: u32 = 60;
@@ -43,6 +45,10 @@ pub enum ConnectError {
     NoCluster(KubeconfigError),
     #[error("cannot use the pod's service account: {0}; mount its token, or give --kubeconfig")]
     ServiceAccount(#[from] InClusterError),
+    #[error(
+        "the kubeconfig's credential plugin {program} failed: {cause}; check that it is installed, and log in again"
+    )]
+    Plugin { program: String, cause: String },
     #[error("cannot set up the connection to the cluster: {0}")]
     Client(kube::Error),
 }
@@ -94,10 +100,10 @@ pub async fn connect(kubeconfig: Option<&Path>) -> Result<Option<Client>, Connec
         None if std::env::var_os("KUBERNETES_SERVICE_HOST").is_none() => return Ok(None),
         None => Config::incluster()?,
     };
-    client(config).map(Some)
+    Client::try_from(tuned(config)).map(Some).map_err(ConnectError::Client)
 }
 
-pub fn client(mut config: Config) -> Result<Client, ConnectError> {
+pub fn tuned(mut config: Config) -> Config {
     config.default_retry = false;
     config.connect_timeout = Some(CALL_TIMEOUT);
     config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 10));
@@ -105,7 +111,7 @@ pub fn client(mut config: Config) -> Result<Client, ConnectError> {
         axum::http::header::USER_AGENT,
         axum::http::HeaderValue::from_static(concat!("churnguard/", env!("CARGO_PKG_VERSION"))),
     ));
-    Client::try_from(config).map_err(ConnectError::Client)
+    config
 }
 
 pub async fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
@@ -118,6 +124,24 @@ pub async fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T
 pub fn backoff() -> watcher::ExponentialBackoff {
     let pauses = backon::ExponentialBuilder::default().with_min_delay(RETRY / 2).with_max_delay(RETRY * 3);
     pauses.with_jitter().without_max_times().into()
+}
+
+/// Tries again after a pause for as long as the API server says that it is too busy, a few times at most.
+pub async fn politely<T, F: Future<Output = kube::Result<T>>>(mut call: impl FnMut() -> F) -> Result<T, Failure> {
+    let mut pauses = backoff().take(BUSY_TRIES);
+    loop {
+        match (bounded(call()).await, pauses.next()) {
+            (Err(busy), Some(pause)) if busy.is(429) => tokio::time::sleep(pause + RETRY / 2).await,
+            (outcome, _) => return outcome,
+        }
+    }
+}
+
+pub fn get(path: &str, accept: &'static str) -> Request<Vec<u8>> {
+    let mut request = Request::new(Vec::new());
+    *request.uri_mut() = path.parse().unwrap_or_default();
+    request.headers_mut().insert(axum::http::header::ACCEPT, axum::http::HeaderValue::from_static(accept));
+    request
 }
 
 pub fn post() -> PostParams {

@@ -1,6 +1,7 @@
 //! Everything that talks to the API server. None of it is on a review's path.
 //!
-//! Each file is one background task of `serve`, except `reader`, which serves the command line. An effect is a write that
+//! The public modules serve the command line, as does `lookback`. Each other file is a background task of `serve`.
+//! An effect is a write that
 //! a finding asks for: an Event or an annotation. The pulse is the leader's state as its Lease shows it.
 
 mod api;
@@ -8,12 +9,17 @@ mod authority;
 mod certificates;
 mod context;
 mod coverage;
+pub mod discovery;
 mod effects;
 mod findings;
 mod leader;
 mod lease;
+pub mod login;
+mod lookback;
+pub mod noops;
 mod policy;
 pub mod reader;
+pub mod scan;
 mod watches;
 
 use std::{

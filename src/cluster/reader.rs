@@ -1,12 +1,11 @@
 //! Reads a cluster's findings as the user, for the command line.
 
-use std::{collections::HashMap, path::Path};
+use std::collections::HashMap;
 
 use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
-    Api, Client, Config, ResourceExt,
-    config::{KubeConfigOptions, Kubeconfig},
+    Api, ResourceExt,
     runtime::{
         WatchStreamExt,
         watcher::{self, Event},
@@ -14,9 +13,10 @@ use kube::{
 };
 
 use super::{
-    api::{self, ConnectError, Failure, bounded},
+    api::{self, Failure, bounded},
     findings::{self, NO_CRD},
     lease::{self, Pulse},
+    login::{AccessError, Login},
 };
 use crate::{
     finding::{Finding, State},
@@ -34,16 +34,12 @@ const STALE_LEASE: Span = Span::minutes(1);
 pub enum ReadError {
     #[error("{NO_CRD}")]
     NoCrd,
-    #[error("{server} does not accept your credentials; log in again, or pick another --context")]
-    Unauthorized { server: String },
     #[error(
         "you have no permission to list churnfindings in {place}; ask for the ClusterRole view or churnguard-view there, or pick a namespace with -n"
     )]
     Forbidden { place: String },
-    #[error("cannot reach the cluster at {server}: {cause}; check --kubeconfig and --context")]
-    Unreachable { server: String, cause: String },
     #[error(transparent)]
-    Other(Failure),
+    Other(AccessError),
 }
 
 /// Each is given the namespace of the install.
@@ -59,10 +55,7 @@ enum NoPulse {
     Silent { namespace: String, silence: Span },
 }
 
-pub struct Reader {
-    client: Client,
-    server: String,
-}
+pub struct Reader(pub Login);
 
 words!(Transition, "transition" {
     #[default]
@@ -80,26 +73,10 @@ struct Tracker {
 }
 
 impl Reader {
-    pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<Self, ConnectError> {
-        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-        let config = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(file) => Config::from_custom_kubeconfig(file, &options).await.map_err(ConnectError::Context)?,
-            Err(error) => {
-                let in_pod = kubeconfig.is_none().then(Config::incluster).and_then(Result::ok);
-                in_pod.ok_or(ConnectError::NoCluster(error))?
-            }
-        };
-        Ok(Self { server: config.cluster_url.to_string(), client: api::client(config)? })
-    }
-
-    pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
-    }
-
     /// In one namespace, or in all.
     pub async fn findings(&self, namespace: Option<&str>) -> Result<Vec<Finding>, ReadError> {
         let mut found = Vec::new();
-        let listed = findings::list(&findings::api_in(&self.client, namespace), |object| {
+        let listed = findings::list(&findings::api_in(&self.0.client, namespace), |object| {
             found.extend(findings::stored_in(&object).map(|stored| stored.finding))
         })
         .await;
@@ -118,7 +95,7 @@ impl Reader {
         warn: impl Fn(&str),
     ) -> Result<(), E> {
         let mut events = watcher::watcher(
-            findings::api_in(&self.client, namespace),
+            findings::api_in(&self.0.client, namespace),
             watcher::Config::default().timeout(api::WATCH_SECONDS),
         )
         .backoff(api::backoff())
@@ -172,7 +149,7 @@ impl Reader {
     }
 
     async fn pulse(&self, namespace: &str, now: Time) -> Result<Pulse, NoPulse> {
-        let lease = bounded(Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(NAME)).await;
+        let lease = bounded(Api::<Lease>::namespaced(self.0.client.clone(), namespace).get_opt(NAME)).await;
         let lease = lease
             .map_err(|_| NoPulse::Unreadable(namespace.into()))?
             .ok_or_else(|| NoPulse::NoLease(namespace.into()))?;
@@ -187,12 +164,10 @@ impl Reader {
     fn explain(&self, failure: Failure, namespace: Option<&str>) -> ReadError {
         match failure {
             Failure::Status(404, _) => ReadError::NoCrd,
-            Failure::Status(401, _) => ReadError::Unauthorized { server: self.server.clone() },
             Failure::Status(403, _) => ReadError::Forbidden {
                 place: namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}")),
             },
-            Failure::Unreachable(cause) => ReadError::Unreachable { server: self.server.clone(), cause },
-            other => ReadError::Other(other),
+            other => ReadError::Other(self.0.explain(other)),
         }
     }
 }

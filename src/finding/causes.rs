@@ -66,14 +66,17 @@ pub(super) fn drives(cause: &Record, effect: &Record, relation: Relation) -> boo
     if !overlap || upper > Level::Noop || cause.head.per_writer || (cause.is_low() && !effect.is_low()) {
         return false;
     }
-    let same_user = effect.tally.writers().any(|writer| cause.tally.writers().any(|other| other.user == writer.user));
+    let same_user = effect
+        .tally
+        .writers()
+        .any(|writer| cause.tally.writers().any(|other| other.user_or_manager() == writer.user_or_manager()));
     if effect.head.per_writer {
         return same_user && cause.head.pattern == effect.head.pattern && effect.is_low();
     }
     if has_own_cause && relation != Relation::InStep {
         return false;
     }
-    let is_built_in = effect.tally.writers().all(|writer| writer.is(Role::Platform));
+    let is_built_in = effect.tally.writers().all(|writer| writer.is(Role::Platform) || writer.is_unknown());
     // A no-op that is not stored wakes no controller, so it can only be part of its own writer's loop.
     if upper == Level::Noop && !same_user && cause.tally.cost.stored_writes == 0 {
         return false;

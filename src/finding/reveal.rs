@@ -43,7 +43,7 @@ impl HashKey {
         Self(hmac::Key::new(hmac::HMAC_SHA256, seed))
     }
 
-    fn hash(&self, fingerprint: u64) -> String {
+    pub fn hash(&self, fingerprint: u64) -> String {
         let tag = hmac::sign(&self.0, &fingerprint.to_le_bytes());
         format!("hash:{:010x}", tag.as_ref()[..5].iter().fold(0u64, |sum, byte| sum << 8 | u64::from(*byte)))
     }

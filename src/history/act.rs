@@ -12,7 +12,7 @@ use super::{
 use crate::{
     change::{Change, ChangeKind, Diff, Omitted, Section},
     time::{Span, Time},
-    write::{Event, ObjectRef, Writer, Writers},
+    write::{Event, ObjectRef, Observed, Writer, Writers},
 };
 
 /// The history follows this many fields of one write.
@@ -196,13 +196,17 @@ impl<'a> Update<'a> {
 }
 
 impl Moves {
-    pub(super) fn of(changes: &[Change<'_>], fields: &Fields, writer: &Writer, now: Time) -> Self {
+    pub(super) fn of(
+        changes: &[Change<'_>],
+        fields: &Fields,
+        Observed { writer, now, write, .. }: &Observed<'_>,
+    ) -> Self {
         let mut moves = Self { steps: Vec::with_capacity(changes.len().min(MAX_FOLLOWED)), ..Self::default() };
         let only_echoes = changes.iter().all(Change::is_echo);
         for (position, change) in changes.iter().enumerate() {
             let (mut kind, is_telling) = (Move::New, only_echoes || !change.is_echo());
             if position < MAX_FOLLOWED {
-                let (step, opponents) = fields.judge(change, writer, now);
+                let (step, opponents) = fields.judge(change, writer, (!write.is_untimed).then_some(*now));
                 moves.courses.push(fields.course(&step));
                 moves.steps.push(step);
                 // The items themselves show every other move.

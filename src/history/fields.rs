@@ -7,10 +7,11 @@ use smallvec::SmallVec;
 use crate::{
     change::{Change, ChangeKind},
     key::FieldKey,
-    time::Time,
+    time::{Span, Time},
     write::{Writer, Writers},
 };
 
+pub const AT_ONCE: Span = Span::seconds(5);
 const MAX_FIELDS: usize = 48;
 const MAX_STEPS: usize = 8;
 /// A writer flaps only if it made this many of the latest steps. Otherwise it is taking turns.
@@ -37,7 +38,7 @@ pub struct Step {
     cancels: bool,
     pub kind: Move,
     pub novelty: Novelty,
-    at: Time,
+    at: Option<Time>,
     /// For a number: whether it rose or fell.
     direction: Ordering,
     /// How many steps in a row, with this one, have made the field longer.
@@ -47,7 +48,7 @@ pub struct Step {
 /// How a field came to its present value, as the next step finds it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Course {
-    /// When it was last changed, and the time before that.
+    /// When it was last changed, and the time before that, as far as that is known.
     pub changed: [Option<Time>; 2],
     /// It has lately climbed or fallen by several steps in a row.
     pub has_ramp: bool,
@@ -88,7 +89,7 @@ impl Move {
 
 impl Fields {
     /// What `change` would be if it landed, and against whom.
-    pub fn judge(&self, change: &Change<'_>, writer: &Writer, now: Time) -> (Step, Writers) {
+    pub fn judge(&self, change: &Change<'_>, writer: &Writer, now: Option<Time>) -> (Step, Writers) {
         let mut step = Step {
             field: change.field,
             from: change.from,
@@ -115,8 +116,13 @@ impl Fields {
 
         // A pod that has not written here before succeeds its program's earlier pods. One that comes back is their rival.
         let has_been_here = steps.iter().any(|(_, other)| other.same_process(writer));
-        let is_mine =
-            |other: &Writer| if has_been_here { other.same_process(writer) } else { other.same_program(writer) };
+        // Writers often remove what they set themselves, so a nameless step is a rival's only if it is answered at once.
+        let is_answer = now.zip(last.at).is_some_and(|(now, last)| now - last <= AT_ONCE);
+        let is_mine = |other: &Writer| match () {
+            () if writer.is_anonymous() || (other.is_anonymous() && !is_answer) => true,
+            () if has_been_here => other.same_process(writer),
+            () => other.same_program(writer),
+        };
         let my_last = steps.iter().rposition(|(_, other)| is_mine(other));
         let standing = standing(&steps[my_last.map_or(0, |position| position + 1)..]);
         let was_undone = my_last.is_some() && standing.last().is_some_and(|(other, _)| other.kind == Move::Undo);
@@ -160,13 +166,15 @@ impl Fields {
         let is_one_way =
             |run: &[&Step]| run.iter().all(|step| step.direction.is_ne() && step.direction == run[0].direction);
         // Two steps are a ramp only if they set out from a long rest.
-        let is_short_ramp =
-            |run: &[&Step]| is_one_way(&run[1..]) && run[1].at - run[0].at > (run[2].at - run[1].at) * 3;
+        let is_short_ramp = |run: &[&Step]| match [run[0].at, run[1].at, run[2].at] {
+            [Some(rested), Some(first), Some(second)] => is_one_way(&run[1..]) && first - rested > (second - first) * 3,
+            _ => false,
+        };
         let has_stood = |pair: &[(Step, Arc<Writer>)]| {
             pair[0].1.same_program(&pair[1].1) && pair.iter().all(|(step, _)| step.novelty == Novelty::Novel)
         };
         Course {
-            changed: [1, 2].map(|back| Some(steps[steps.len().checked_sub(back)?].0.at)),
+            changed: [1, 2].map(|back| next.at.and(steps[steps.len().checked_sub(back)?].0.at)),
             has_ramp: all.windows(3).any(|run| is_one_way(run) || is_short_ramp(run)),
             is_monotonic: is_one_way(&all),
             has_progressed: steps.windows(2).any(has_stood),
@@ -249,7 +257,7 @@ mod tests {
         let (mut fields, mut old) = (Fields::default(), object("0"));
         let play = |turn: &str| {
             let (writer, new) = (Arc::new(Writer { user: turn[..1].into(), ..Writer::default() }), object(&turn[1..]));
-            let (step, _) = fields.judge(&Diff::between(old.root(), new.root(), Time(0)).changes[0], &writer, Time(0));
+            let (step, _) = fields.judge(&Diff::between(old.root(), new.root(), Time(0)).changes[0], &writer, None);
             fields.land(step, &writer);
             old = new;
             step.kind

@@ -39,7 +39,13 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             _ if write.outcome == Outcome::Conflict => Act::Conflict,
             (Operation::Update, Some(diff)) => Act::Update(self.update(observed, &mut past.object, diff)),
             (Operation::Update, None) if write.new.is_none() => Act::BodilessUpdate,
-            (Operation::Update, None) => Act::Other,
+            (Operation::Update, None) => {
+                // A watch's first sight of an object is a change, and may be the one that begins a rollout.
+                if observed.writer.is_unknown() {
+                    past.object.content_changed = observed.now;
+                }
+                Act::Other
+            }
             (Operation::Create, _) if write.subresource.is_empty() => self.creation(observed, past),
             (Operation::Create | Operation::Delete, _) => self.removal(observed, past),
         })
@@ -62,7 +68,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             (false, false) => Trigger::Unknown,
         };
         let update = Update {
-            moves: Moves::of(&diff.changes, &object.fields, &observed.writer, now),
+            moves: Moves::of(&diff.changes, &object.fields, observed),
             input: object.input_for(observed.user),
             is_in_pass: !diff.changes.is_empty() && self.passes.has_worked_around(observed, now),
             is_owned: object.owner.is_some(),

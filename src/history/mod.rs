@@ -24,7 +24,7 @@ mod workloads;
 pub use act::{Act, Author, Creation, PROMPT, Recurrence, Removal, Siblings, Timing, Trigger, Update};
 pub use attempts::Fate;
 pub use catalog::Catalog;
-pub use fields::{Move, Novelty};
+pub use fields::{AT_ONCE, Move, Novelty};
 pub use life::{Origin, Presence};
 pub use object::Settled;
 pub use past::Past;

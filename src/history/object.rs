@@ -16,7 +16,7 @@ use crate::{
     key::{ObjectKey, ResourceKey, UidKey, UserKey},
     store::Kept,
     time::Time,
-    write::{Body, ObjectRef, Writer},
+    write::{Body, ObjectRef, UNKNOWN_USER, Writer},
 };
 
 const MAX_KINDS_OF_CHILDREN: usize = 16;
@@ -94,7 +94,11 @@ impl<A: Default, C: Default> ObjectHistory<A, C> {
     }
 
     pub fn author(&self, user: UserKey) -> Author {
-        if self.creator.is_some_and(|creator| creator != user) { Author::Outsider } else { Author::Creator }
+        if self.creator.is_some_and(|creator| creator != user) && user != UserKey::of(UNKNOWN_USER) {
+            Author::Outsider
+        } else {
+            Author::Creator
+        }
     }
 
     pub fn children(&mut self, resource: ResourceKey, now: Time) -> &mut Children {

@@ -31,5 +31,5 @@ impl Passes {
 }
 
 fn key_of(observed: &Observed<'_>) -> UserInNamespaceKey {
-    UserInNamespaceKey::of(&observed.write.user, &observed.write.namespace)
+    UserInNamespaceKey::of(observed.writer.user_or_manager(), &observed.write.namespace)
 }

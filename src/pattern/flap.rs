@@ -7,12 +7,10 @@ use super::{
     signs::Sign,
 };
 use crate::{
-    history::{Act, Move, PROMPT},
-    time::{Span, Time},
+    history::{AT_ONCE, Act, Move, PROMPT},
+    time::Time,
     write::Observed,
 };
-
-const AT_ONCE: Span = Span::seconds(5);
 
 pub const DEFINITION: Definition = Definition {
     detect,

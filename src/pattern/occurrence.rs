@@ -75,7 +75,10 @@ impl<'a> Occurrence<'a> {
     }
 
     pub(super) fn of_update(observed: &Observed<'_>, update: &'a Update<'a>, is_status: bool) -> Self {
-        let part = match (is_status, observed.write.is_scale()) {
+        let part = match (
+            is_status,
+            observed.write.is_scale() || (observed.writer.is_unknown() && observed.write.was_scaled()),
+        ) {
             (true, _) => Part::Status,
             (false, true) => Part::Scale,
             (false, false) => Part::Main,

@@ -54,6 +54,9 @@ fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
         Some(other) => format!(
             "The selector of {other} also matches these pods, so {who} may take them for that workload's. Give the two workloads distinct selectors and labels."
         ),
+        None if facts.writers.iter().all(|(writer, _)| writer.is_unknown()) => {
+            "A watch does not show who deletes them. Read the Events of a deleted one, or replay an audit log.".into()
+        }
         None if clues.form == Form::Eviction => format!(
             "{who} evicts pods that come straight back. Make its eviction policy agree with the pods' requests and scheduling rules, or exempt them."
         ),

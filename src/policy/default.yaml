@@ -206,7 +206,7 @@ rules:
 
   # Someone who is debugging deletes the same pod again and again.
   - name: people
-    match: {except: {users: ["system:*"]}}
+    match: {except: {users: ["system:*", (unknown)]}}
     budgets:
       turnover: [{max: 20, per: 5m, coalesce: 5s}, {max: 12, per: 1h, coalesce: 2m}, {max: 20, per: 3h, coalesce: 5m}]
 

@@ -9,6 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
     chart::chart,
+    coverage::Coverage,
     model::{Report, Status},
     wording,
 };
@@ -107,10 +108,23 @@ fn overview(report: &Report, open: u64) -> Markup {
             p { (wording::replayed(summary)) }
             @if summary.without_bodies > 0 { p.alert { (wording::BLIND) } }
         }
+        @for sentence in report.coverage.iter().flat_map(Coverage::sentences) { p.quiet { (printable(&sentence)) } }
         div.cards {
             div.card { h3 { "Open loops" } p.figure { (HumanCount(open)) } p.quiet { (counted(report.findings.len() as u64, "finding")) " in all, with consequences and resolved ones" } }
             @if let Some(status) = &report.status { (mode(status)) }
             @if let Some(overview) = &report.overview { (traffic(overview, report.status.as_ref())) }
+        }
+        @if let Some(busiest) = &report.busiest {
+            div.cards #busiest {
+                @for (title, rows) in wording::busiest(busiest) {
+                    div.card.wide hidden[rows.is_empty()] {
+                        table {
+                            tr { th { h3 { (title) } } th.number { "writes/min" } th.number { "stored/min" } }
+                            @for [name, writes, bytes] in &rows { tr { td { (printable(name)) } td.number { (writes) } td.number { (bytes) } } }
+                        }
+                    }
+                }
+            }
         }
         (refusals(report))
     }
@@ -151,14 +165,6 @@ fn traffic(overview: &Overview, status: Option<&Status>) -> Markup {
             }
             @if !unwatched.is_empty() {
                 details #unwatched { summary { (counted(unwatched.len() as u64, "kind")) " not watched" } ul { @for resource in unwatched { li { (printable(resource)) } } } }
-            }
-        }
-        div.card.wide hidden[overview.top_writers.is_empty()] {
-            table {
-                tr { th { h3 { "Top writers" } } th.number { "writes" } th.number { "wasted" } }
-                @for total in overview.top_writers.iter().take(5) {
-                    tr { td { (printable(total.user.trim_start_matches("system:serviceaccount:"))) } td.number { (HumanCount(total.writes)) } td.number { (HumanCount(total.wasted)) } }
-                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use maud::html;
 
-use super::{explain::explain, model::Report, terminal::Terminal, wording};
+use super::{coverage::Coverage, explain::explain, model::Report, terminal::Terminal, wording};
 use crate::text::printable;
 
 pub struct Case {
@@ -29,6 +29,8 @@ pub fn of_report(report: &Report) -> String {
     let summary = report.summary.iter().flat_map(|summary| {
         [wording::replayed(summary)].into_iter().chain((summary.without_bodies > 0).then(|| wording::BLIND.into()))
     });
+    let summary =
+        summary.chain(report.coverage.iter().flat_map(Coverage::sentences).map(|sentence| printable(&sentence).into()));
     suite(
         "churnguard",
         report.families().into_iter().map(case).collect(),

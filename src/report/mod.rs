@@ -3,6 +3,7 @@
 //! A [`Report`] ranks findings into families: a cause, and the consequences that it drives.
 
 mod chart;
+mod coverage;
 mod explain;
 pub mod html;
 mod json;
@@ -12,7 +13,10 @@ mod snippets;
 pub mod suggest;
 pub mod table;
 mod terminal;
+pub mod trace;
 mod wording;
+
+pub use coverage::{Coverage, Noops, Unread};
 
 pub use explain::explain;
 pub use json::json;

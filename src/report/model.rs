@@ -4,7 +4,9 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use super::coverage::Coverage;
 use crate::{
+    busiest::Busiest,
     finding::Finding,
     overview::Overview,
     policy::{Mode, Severity},
@@ -22,6 +24,11 @@ pub struct Report {
     pub status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overview: Option<Overview>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub busiest: Option<Busiest>,
+    /// Of a scan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Coverage>,
     /// Of a replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
@@ -62,8 +69,13 @@ impl Report {
     pub fn of_replay(replay: Replay) -> Self {
         let overview =
             replay.engines.iter().map(|(_, engine)| engine.overview()).fold(Overview::default(), Overview::joined);
+        let busiest = replay
+            .engines
+            .iter()
+            .map(|(_, engine)| engine.busiest(replay.ended))
+            .fold(Busiest::default(), Busiest::joined);
         let ranked = Self::new(replay.findings().collect(), replay.ended);
-        Self { overview: Some(overview), summary: Some(replay.summary), ..ranked }
+        Self { overview: Some(overview), busiest: Some(busiest), summary: Some(replay.summary), ..ranked }
     }
 
     /// Leaves out the causes below this severity, each with its consequences.

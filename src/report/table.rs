@@ -8,9 +8,10 @@ use super::{
     wording,
 };
 use crate::{
+    busiest::Busiest,
     finding::{Finding, State},
     policy::Severity,
-    text::{counted, shortened},
+    text::{counted, printable, shortened},
     time::Time,
 };
 
@@ -37,14 +38,19 @@ pub fn findings(report: &Report, out: &mut Terminal) {
             out.paragraph(Style::Red, "  ", &format!("Under {}.", wording::rule(cause)));
         }
         cause.not_refused.iter().for_each(|why| out.paragraph(Style::Yellow, "  Not refused: ", why));
-        // A replay has no `explain` to turn to.
-        if report.summary.is_some() {
+        // A replay or a scan stores no finding for `explain` to read.
+        if report.summary.is_some() || report.coverage.is_some() {
             cause.message.iter().for_each(|message| out.paragraph(Style::Plain, "  Event: ", message));
             out.paragraph(if is_low { Style::Dim } else { Style::Green }, "  Fix: ", &cause.hint);
         }
         consequences.iter().for_each(|consequence| out.line(Style::Dim, &cells("  └ ", consequence, report.as_of)));
     }
     report.pulse.iter().for_each(|pulse| out.paragraph(Style::Plain, "", pulse));
+    report.busiest.iter().for_each(|busiest| self::busiest(busiest, out));
+    if let Some(coverage) = &report.coverage {
+        out.blank();
+        coverage.sentences().iter().for_each(|sentence| out.paragraph(Style::Plain, "", sentence));
+    }
     let Some(summary) = &report.summary else { return };
 
     let rules = report.overview.iter().flat_map(|overview| &overview.rules);
@@ -68,6 +74,15 @@ pub fn findings(report: &Report, out: &mut Terminal) {
     }
 }
 
+fn busiest(busiest: &Busiest, out: &mut Terminal) {
+    for (title, rows) in wording::busiest(busiest).iter().filter(|(_, rows)| !rows.is_empty()) {
+        out.heading(&format!("{:<72} {:>12} {:>14}", title.to_uppercase(), "WRITES/MIN", "STORED/MIN"));
+        for [name, writes, bytes] in rows {
+            out.line(Style::Plain, &format!("{:<72} {writes:>12} {bytes:>14}", shortened(&printable(name), 69)));
+        }
+    }
+}
+
 /// One line of `findings --watch`.
 pub fn change(transition: &str, finding: &Finding, out: &mut Terminal) {
     let style = match transition {
@@ -83,7 +98,7 @@ pub fn change(transition: &str, finding: &Finding, out: &mut Terminal) {
         finding.count,
         finding.writer_names().join(",")
     );
-    out.line(style, &shortened(&crate::text::printable(&line), 100));
+    out.line(style, &shortened(&printable(&line), 100));
 }
 
 fn cells(indent: &str, finding: &Finding, now: Time) -> String {

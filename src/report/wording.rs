@@ -3,6 +3,7 @@
 use indicatif::{HumanBytes, HumanCount};
 
 use crate::{
+    busiest::{Busiest, Busy},
     finding::{Evidence, Finding},
     overview::RuleTotal,
     source::Summary,
@@ -57,6 +58,29 @@ pub fn rule(finding: &Finding) -> String {
 
 pub fn rule_total(total: &RuleTotal) -> String {
     format!("{} flagged, {} would be rejected", counted(total.flagged, "write"), HumanCount(total.would_reject))
+}
+
+/// A title and the first rows of each ranking: the name, the writes a minute and the stored bytes a minute.
+pub fn busiest(Busiest { writers, objects }: &Busiest) -> [(&'static str, Vec<[String; 3]>); 2] {
+    fn rows<T: Default>(ranking: &[Busy<T>], name: fn(&T) -> String) -> Vec<[String; 3]> {
+        let most_bytes = ranking.iter().map(|busy| busy.stored_bytes_per_minute).fold(1.0, f64::max);
+        let shown = ranking
+            .iter()
+            .enumerate()
+            .filter(|(position, busy)| *position < 5 || busy.stored_bytes_per_minute == most_bytes);
+        let row = |busy: &Busy<T>| {
+            [
+                name(&busy.name),
+                format!("{:.1}", busy.writes_per_minute),
+                HumanBytes(busy.stored_bytes_per_minute as u64).to_string(),
+            ]
+        };
+        shown.take(6).map(|(_, busy)| row(busy)).collect()
+    }
+    [
+        ("Busiest writers", rows(writers, |writer| writer.name.clone())),
+        ("Busiest objects", rows(objects, ToString::to_string)),
+    ]
 }
 
 pub fn user(writer: &Writer) -> String {

@@ -14,7 +14,11 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        Self { started: Instant::now(), origin: Timestamp::now().into() }
+        Self::at(Timestamp::now().into())
+    }
+
+    pub fn at(origin: Time) -> Self {
+        Self { started: Instant::now(), origin }
     }
 
     pub fn now(&self) -> Time {

@@ -18,6 +18,7 @@ mod tls;
 mod views;
 mod webhook;
 
+pub use clock::Clock;
 pub use connections::{Connections, Routes};
 pub use guard::{Effect, Guard, Role};
 pub use pages::{probes, ui};

@@ -1,9 +1,9 @@
 //! `serve --record`: writes reviews as JSON lines, on a thread of its own.
 
 use std::{
-    fs::{File, OpenOptions, Permissions},
+    fs::{File, OpenOptions},
     io::{self, Write as _},
-    os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::FileExt,
     path::Path,
     sync::{
         Arc,
@@ -17,12 +17,11 @@ use bytes::Bytes;
 
 use super::policy_state::PolicyState;
 use crate::{
-    finding::{HashKey, Reveal},
+    finding::HashKey,
     json::Document,
-    policy::{Scope, Subject},
-    source::review::{Review, TIME_KEY},
+    source::{recording, review::Review},
     time::Time,
-    write::{Writer, qualified},
+    write::Writer,
 };
 
 const MAX_QUEUED_BYTES: u64 = 24 << 20;
@@ -54,10 +53,9 @@ struct Tape {
 impl Recorder {
     /// Adds to the file if it exists.
     pub fn start(path: &Path, max_bytes: u64, key: HashKey) -> io::Result<Self> {
-        let mut file = OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(path)?;
+        let mut file = recording::open(path, OpenOptions::new().read(true).append(true))?;
         let metadata = file.metadata()?;
         if metadata.is_file() {
-            file.set_permissions(Permissions::from_mode(0o600))?;
             let mut last = [b'\n'];
             file.read_at(&mut last, metadata.len().saturating_sub(1))?;
             if last != [b'\n'] {
@@ -126,36 +124,5 @@ fn line(Item { time, review, writer, state }: &Item, key: &HashKey) -> Option<St
     let (document, _) = Document::parse_prefix(review).ok()?;
     let review = Review::of(document.root())?;
     let write = review.write().ok()?;
-    let resource = qualified(&write.group, &write.resource);
-    // A write may add or remove the label by which a rule redacts.
-    let reveals: Vec<_> = (write.old.iter().chain(&write.new))
-        .map(|body| {
-            Reveal::new(
-                key,
-                &Scope::new(
-                    &state.policy,
-                    Subject {
-                        labels: body.metadata.labels,
-                        subresource: &write.subresource,
-                        ..Subject::new(&resource, &write.namespace, &write.name, writer)
-                    },
-                ),
-                &write,
-            )
-        })
-        .collect();
-    let reveal = reveals.into_iter().reduce(Reveal::strictest).filter(Reveal::hides_anything);
-    let members = review.request.children().map(|member| {
-        let value = match (&reveal, member.raw_key()) {
-            (Some(reveal), b"object" | b"oldObject") if member.is_object() => {
-                reveal.recordable(&mut String::new(), member).to_string()
-            }
-            _ => member.raw().replace(['\n', '\r'], " "),
-        };
-        format!("{}:{value}", serde_json::Value::from(member.key()))
-    });
-    let request = members.collect::<Vec<_>>().join(",");
-    Some(format!(
-        "{{\"{TIME_KEY}\":\"{time}\",\"kind\":\"AdmissionReview\",\"apiVersion\":\"admission.k8s.io/v1\",\"request\":{{{request}}}}}\n"
-    ))
+    Some(recording::line(*time, &review, (&write, writer), &state.policy, key))
 }

@@ -81,12 +81,13 @@ impl Guard {
     async fn ranking(&self) -> Option<Ranking> {
         let briefs = self.collect(|number, record| Some((number, record.brief()))).await;
         let (status, overview, now) = (self.status(), self.engine.lock().overview(), self.clock.now());
+        let busiest = Some(self.engine.lock().busiest(now));
         elsewhere(move || {
             let by_id: HashMap<_, _> = briefs.iter().map(|(number, brief)| (brief.id.clone(), *number)).collect();
             let ranked = Report::new(briefs.into_iter().map(|(_, brief)| brief).collect(), now);
             Ranking {
                 numbers: ranked.findings.iter().map(|finding| by_id[&finding.id]).collect(),
-                report: Report { status: Some(status), overview: Some(overview), ..ranked },
+                report: Report { status: Some(status), overview: Some(overview), busiest, ..ranked },
             }
         })
         .await

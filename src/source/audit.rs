@@ -6,9 +6,8 @@ use serde_json::json;
 
 use crate::{
     change::{Change, Diff, Section},
-    engine::{Engine, Examined},
+    engine::Engine,
     json::{Document, Value},
-    policy::Policy,
     store::Recent,
     text::hash_of,
     time::{Span, Time},
@@ -44,14 +43,18 @@ impl AuditReader {
         Self { stand_ins: Recent::new(STAND_IN_BYTES) }
     }
 
-    /// Feeds the event to the engine. Returns whether it lacks a body that was needed.
-    pub fn read(&self, event: Value<'_>, engine: &mut Engine, policy: &Policy, now: Time) -> bool {
+    /// Hands the event's writes to `take`. Returns whether it lacks a body that was needed.
+    pub fn read(
+        &self,
+        event: Value<'_>,
+        engine: &mut Engine,
+        mut take: impl FnMut(&mut Engine, &Write<'_>),
+        now: Time,
+    ) -> bool {
         let Some(write) = write_of(event) else { return false };
         let response =
             event.get("responseObject").filter(|response| response.is_object() && response.string("kind") != "Status");
-        let observe = |engine: &mut Engine, write: Write<'_>| {
-            _ = engine.observe(Examined::new(&write.complete(), now), policy, now)
-        };
+        let mut observe = |engine: &mut Engine, write: Write<'_>| take(engine, &write.complete());
         if write.dry_run
             || write.outcome != Outcome::Succeeded
             || (write.operation == Operation::Create && !write.subresource.is_empty())

@@ -5,7 +5,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use indicatif::ProgressBar;
 
 use super::{
-    audit::AuditReader, cloud::CLUSTER_KEY, entries::Input, error::Error, order, review::Review, summary::Summary,
+    audit::AuditReader,
+    cloud::CLUSTER_KEY,
+    entries::Input,
+    error::Error,
+    order,
+    review::Review,
+    summary::Summary,
+    trace::{Entry, Tracer},
 };
 use crate::{
     budget::Peak,
@@ -15,9 +22,10 @@ use crate::{
     policy::Policy,
     text::hash_of,
     time::{Span, Time},
+    write::Write,
 };
 
-const SWEEP_EVERY: Span = Span::seconds(10);
+pub const SWEEP_EVERY: Span = Span::seconds(10);
 /// Each has a history of its own, so this bounds the memory.
 const MAX_CLUSTERS: usize = 32;
 
@@ -26,12 +34,16 @@ pub struct Replay {
     pub engines: Vec<(String, Engine)>,
     pub summary: Summary,
     pub ended: Time,
+    /// What the tracer picked, if there was one.
+    pub trace: Vec<Entry>,
 }
 
 struct Player<'a> {
     policy: &'a Policy,
     /// Objects of one name in two clusters have nothing to do with each other.
     clusters: BTreeMap<String, (Engine, AuditReader)>,
+    tracer: Option<Tracer>,
+    trace: Vec<Entry>,
     swept: Time,
     /// The requests of the latest instant. Overlapping exports repeat some.
     seen: (Time, HashSet<u64>),
@@ -40,10 +52,15 @@ struct Player<'a> {
     without_bodies: u64,
 }
 
-pub fn replay(inputs: &[Input], policy: &Policy, progress: &ProgressBar) -> Result<Replay, Error> {
-    let (mut player, mut summary) = (Player::new(policy), Summary::default());
+pub fn replay(
+    inputs: &[Input],
+    policy: &Policy,
+    tracer: Option<&Tracer>,
+    progress: &ProgressBar,
+) -> Result<Replay, Error> {
+    let (mut player, mut summary) = (Player::new(policy, tracer), Summary::default());
     if !order::merge(inputs, progress, &mut summary, &mut |time, document| player.play(time, document))? {
-        (player, summary) = (Player::new(policy), Summary::default());
+        (player, summary) = (Player::new(policy, tracer), Summary::default());
         progress.reset();
         order::sort(inputs, progress, &mut summary, &mut |time, document| player.play(time, document))?;
     }
@@ -70,7 +87,7 @@ pub fn replay(inputs: &[Input], policy: &Policy, progress: &ProgressBar) -> Resu
             .warnings
             .push(format!("{} reviews lack their resource, operation or objects, and were skipped", player.unexamined));
     }
-    Ok(Replay { engines, summary, ended })
+    Ok(Replay { engines, summary, ended, trace: player.trace })
 }
 
 impl Replay {
@@ -99,11 +116,13 @@ fn new_engine(first_id: &str) -> Engine {
 }
 
 impl<'a> Player<'a> {
-    fn new(policy: &'a Policy) -> Self {
+    fn new(policy: &'a Policy, tracer: Option<&Tracer>) -> Self {
         Self {
             policy,
             clusters: BTreeMap::new(),
             of_further_clusters: 0,
+            tracer: tracer.map(Tracer::afresh),
+            trace: Vec::new(),
             swept: Time::default(),
             seen: Default::default(),
             unexamined: 0,
@@ -132,11 +151,15 @@ impl<'a> Player<'a> {
             self.of_further_clusters += 1;
             return;
         };
-        match review.map(|review| review.write()) {
-            Some(Ok(write)) => _ = engine.observe(Examined::new(&write, now), self.policy, now),
+        let mut take = |engine: &mut Engine, write: &Write<'_>| {
+            self.trace.extend(self.tracer.as_mut().and_then(|tracer| tracer.entry(write, now)));
+            engine.observe(Examined::new(write, now), self.policy, now);
+        };
+        match review.map(|review| review.recorded_write()) {
+            Some(Ok(write)) => take(engine, &write),
             Some(Err(super::review::Unexamined::UnknownOperation)) => {}
             Some(Err(_)) => self.unexamined += 1,
-            None => self.without_bodies += u64::from(audit.read(root, engine, self.policy, now)),
+            None => self.without_bodies += u64::from(audit.read(root, engine, take, now)),
         }
         engine.records_mut().take_notices();
     }

@@ -3,11 +3,13 @@
 use crate::{
     json::{Kind, Token, Tokenizer, Value},
     words::words,
-    write::{Body, ManagerSource, Operation, Write},
+    write::{Body, ManagerSource, Operation, Outcome, Write},
 };
 
 /// A recording adds this key to each review.
 pub const TIME_KEY: &str = "requestReceivedTimestamp";
+/// A scan's recording adds this one to each request.
+pub const WATCHED_KEY: &str = "churnguard.io/watched";
 
 words!(
     /// Why a review was allowed without a look.
@@ -38,7 +40,22 @@ impl<'a> Review<'a> {
     }
 
     pub fn write(&self) -> Result<Write<'a>, Unexamined> {
-        let (mut write, mut operation) = (Write::default(), None);
+        self.read(None)
+    }
+
+    /// For a line of a recording, which may be of a change that a watch showed.
+    pub fn recorded_write(&self) -> Result<Write<'a>, Unexamined> {
+        let Some(watched) = self.request.get(WATCHED_KEY) else { return self.write() };
+        let mut write = self.read(Some(Outcome::Succeeded))?;
+        let source = crate::json::read(watched.get("managerSource").map_or("", Value::raw));
+        write.manager = write.manager.map(|(name, stated)| (name, source.unwrap_or(stated)));
+        write.is_untimed = watched.get("untimed").is_some_and(Value::is_true);
+        Ok(write)
+    }
+
+    /// A write whose outcome is known may lack its objects.
+    fn read(&self, outcome: Option<Outcome>) -> Result<Write<'a>, Unexamined> {
+        let (mut write, mut operation) = (Write { outcome: outcome.unwrap_or_default(), ..Write::default() }, None);
         for member in self.request.children() {
             let text = || member.as_str().unwrap_or_default();
             match member.raw_key() {
@@ -66,6 +83,7 @@ impl<'a> Review<'a> {
             _ if write.resource.is_empty() => return Err(Unexamined::Unreadable),
             (Some("CREATE"), _, Some(_)) => Operation::Create,
             (Some("UPDATE"), Some(_), Some(_)) => Operation::Update,
+            (Some("UPDATE"), ..) if outcome.is_some() => Operation::Update,
             (Some("DELETE"), ..) => Operation::Delete,
             (Some("CREATE" | "UPDATE") | None, ..) => return Err(Unexamined::Unreadable),
             _ => return Err(Unexamined::UnknownOperation),

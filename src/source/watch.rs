@@ -2,7 +2,40 @@
 
 use std::borrow::Cow;
 
-use crate::write::{Body, ManagerSource, Operation, Outcome, UNKNOWN_USER, Write, changed_manager, split_api_version};
+use serde_json::json;
+
+use super::review::WATCHED_KEY;
+use crate::{
+    json::{Document, Value},
+    time::Time,
+    write::{Body, ManagerSource, Operation, Outcome, UNKNOWN_USER, Write, changed_manager, split_api_version},
+};
+
+/// The managedFields entry that was touched last, and when.
+pub fn newest_entry<'a>(object: &Body<'a>) -> Option<(Time, Value<'a>)> {
+    let entries = object.metadata.managed_fields?.children();
+    entries.filter_map(|entry| Some((Time::parse(&entry.string("time"))?, entry))).max_by_key(|(time, _)| *time)
+}
+
+/// The write as a review, for a recording.
+pub fn review_of(write: &Write<'_>, uid: &str) -> Option<Document> {
+    let operation = match write.operation {
+        Operation::Create => "CREATE",
+        Operation::Update => "UPDATE",
+        Operation::Delete => "DELETE",
+    };
+    let (manager, source) = write.manager.clone().unzip();
+    let head = json!({
+        "uid": uid, "operation": operation, "namespace": write.namespace, "name": write.name, "subResource": write.subresource,
+        "kind": {"group": write.group, "version": write.version, "kind": write.kind},
+        "resource": {"group": write.group, "version": write.version, "resource": write.resource},
+        "userInfo": {"username": write.user}, "options": {"fieldManager": manager},
+        WATCHED_KEY: {"managerSource": source, "untimed": write.is_untimed},
+    });
+    let [old, new] = [&write.old, &write.new].map(|body| body.as_ref().map_or("null", |body| body.value.raw()));
+    let head = head.to_string();
+    Document::parse(format!(r#"{{"request":{},"object":{new},"oldObject":{old}}}}}"#, head.strip_suffix('}')?)).ok()
+}
 
 /// `last_manager` made the previous change to this object.
 pub fn write_of<'a>(
@@ -35,13 +68,29 @@ pub fn write_of<'a>(
         let reporter = write.event().map(|event| (event.reporter, ManagerSource::Reporter));
         let inferred =
             || changed_manager(write.old.as_ref(), new).map(|manager| (manager, ManagerSource::ManagedFields));
-        // A value that changes while no field changes hands was changed by its owner, within the same second.
-        let repeated = || {
-            last_manager
-                .filter(|_| !write.moves_managed_fields())
-                .map(|manager| (Cow::from(manager), ManagerSource::LastSeen))
-        };
+        let repeated = || repeating_manager(&write, last_manager).map(|manager| (manager, ManagerSource::LastSeen));
         write.manager = reporter.filter(|(name, _)| !name.is_empty()).or_else(inferred).or_else(repeated);
     }
     write.complete()
+}
+
+/// Who made a change that touched no managedFields entry, as a second one within a second or a removal does.
+fn repeating_manager<'a>(write: &Write<'a>, last_manager: Option<&'a str>) -> Option<Cow<'a, str>> {
+    let (old, new) = write.old.as_ref().zip(write.new.as_ref())?;
+    let [before, after] = [old, new].map(|body| body.value.get("status").map(Value::fingerprint));
+    let is_status = before != after;
+    let owns_that_part = |entry: &Value<'_>| {
+        entry
+            .get("fieldsV1")
+            .is_some_and(|fields| fields.children().any(|part| (part.raw_key() == b"f:status") == is_status))
+    };
+    let owners: Vec<_> =
+        old.metadata.managed_fields?.children().filter(owns_that_part).map(|entry| entry.string("manager")).collect();
+    match &owners[..] {
+        [only] if is_status => Some(only.clone()),
+        // A value that changes while no field changes hands was changed by its owner.
+        _ => last_manager
+            .filter(|last| !write.moves_managed_fields() && owners.iter().any(|owner| owner == last))
+            .map(Cow::from),
+    }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::{
     json::{Kind, Value},
-    time::Time,
+    time::{Span, Time},
 };
 
 /// An object with its metadata picked out.
@@ -17,6 +17,13 @@ pub struct Body<'a> {
 impl<'a> Body<'a> {
     pub fn of(value: Value<'a>) -> Option<Self> {
         value.is_object().then(|| Self { value, metadata: Metadata::of(value) })
+    }
+
+    /// When its deletion was asked for, if it is waiting for that.
+    pub fn deletion_began(&self) -> Option<Time> {
+        let metadata = self.value.get("metadata").filter(|_| self.metadata.deleting)?;
+        let grace = metadata.get("deletionGracePeriodSeconds").and_then(Value::as_i64).unwrap_or(0);
+        Some(Time::parse(&metadata.string("deletionTimestamp"))? + Span::seconds(-grace.clamp(0, 1 << 30)))
     }
 }
 

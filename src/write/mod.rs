@@ -5,6 +5,7 @@
 
 mod body;
 mod event;
+mod kind;
 mod manager;
 mod object;
 mod observed;
@@ -15,6 +16,7 @@ mod writer;
 
 pub use body::{Body, Metadata};
 pub use event::Event;
+pub use kind::{Kind, Selection};
 pub use manager::{ManagerSource, changed_manager};
 pub use object::{ObjectRef, guess_resource, qualified, split_api_version};
 pub use observed::Observed;

@@ -21,13 +21,15 @@ pub struct Observed<'a> {
     /// With its group: `deployments.apps`.
     pub resource: CompactString,
     pub object: ObjectKey,
+    /// Where a watch names no user, the field manager stands for it.
     pub user: UserKey,
 }
 
 impl<'a> Observed<'a> {
     pub fn new(write: &'a Write<'a>, writer: Arc<Writer>, now: Time) -> Self {
         let resource = qualified(&write.group, &write.resource);
-        Self { write, writer, now, resource, object: write.key(), user: UserKey::of(&write.user) }
+        let user = UserKey::of(if writer.is_unknown() { writer.name() } else { &write.user });
+        Self { write, writer, now, resource, object: write.key(), user }
     }
 
     /// Whether it may still fail, as a write in admission may.

@@ -10,6 +10,8 @@ pub struct Write<'a> {
     pub operation: Operation,
     pub outcome: Outcome,
     pub dry_run: bool,
+    /// It happened no earlier than its time says, but perhaps much later.
+    pub is_untimed: bool,
     pub group: Cow<'a, str>,
     pub version: Cow<'a, str>,
     pub resource: Cow<'a, str>,
@@ -107,6 +109,17 @@ impl<'a> Write<'a> {
 
     pub fn key(&self) -> ObjectKey {
         ObjectKey::of(&self.group, &self.resource, &self.namespace, &self.name)
+    }
+
+    /// Whether its manager is one that writes only through `/scale`. A watch shows such a write as one of the whole object.
+    pub fn was_scaled(&self) -> bool {
+        let entries = self.new.iter().filter_map(|new| new.metadata.managed_fields).flat_map(Value::children);
+        let own =
+            entries.filter(|entry| self.manager.as_ref().is_some_and(|(name, _)| entry.string("manager") == *name));
+        own.map(|entry| entry.string("subresource"))
+            .filter(|part| part != "status")
+            .min()
+            .is_some_and(|part| part == "scale")
     }
 
     /// Whether managedFields differ, which makes the API server store even an otherwise empty update.

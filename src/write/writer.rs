@@ -98,6 +98,11 @@ impl Writer {
         self.user == UNKNOWN_USER
     }
 
+    /// Not even a field manager is known, as for a removal that is seen through a watch.
+    pub fn is_anonymous(&self) -> bool {
+        self.manager.is_none() && self.is_unknown()
+    }
+
     /// What a refusal leaves half done, where that is known.
     pub fn when_refused(&self) -> Option<&'static str> {
         self.caller().when_refused()

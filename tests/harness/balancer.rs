@@ -49,7 +49,11 @@ impl Balancer {
     }
 
     pub fn route_to(&self, replicas: &[&super::webhook::Webhook]) {
-        *self.backends.lock().unwrap() = replicas.iter().map(|replica| replica.address.clone()).collect();
+        self.route_to_addresses(&replicas.iter().map(|replica| replica.address.as_str()).collect::<Vec<_>>());
+    }
+
+    pub fn route_to_addresses(&self, addresses: &[&str]) {
+        *self.backends.lock().unwrap() = addresses.iter().map(ToString::to_string).collect();
     }
 }
 

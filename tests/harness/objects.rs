@@ -44,6 +44,22 @@ pub fn autoscaler(target: &str, minimum: u32) -> Value {
     object("autoscaling/v2", "HorizontalPodAutoscaler", target, json!({"spec": spec}))
 }
 
+/// Of a namespaced kind in `example.com/v1` that takes any content.
+pub fn definition(kind: &str, short_names: &[&str]) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
+    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural, "shortNames": short_names}, "versions": [version]});
+    in_namespace(
+        object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &format!("{plural}.example.com"),
+            json!({"spec": spec}),
+        ),
+        None,
+    )
+}
+
 /// `body` is all that follows the first two keys.
 pub fn policy(body: &str) -> String {
     format!("apiVersion: churnguard.io/v1\nkind: Policy\n{body}\n")

@@ -10,10 +10,12 @@ mod controllers;
 mod credentials;
 mod faults;
 mod install;
+mod kubeconfigs;
 mod pacing;
 mod promises;
 mod refusals;
 mod release;
+mod scan;
 mod serving;
 mod views;
 

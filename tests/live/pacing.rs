@@ -131,12 +131,18 @@ fn a_lock_s_renewals_keep_passing() {
 
 #[test]
 fn a_patient_default_limit_finds_and_refuses_only_when_asked() {
-    for (rule, is_refused) in
-        [("", false), ("refuse: [flap]", true), ("match: {fields: [spec.size]}", true), ("budgets: {flap: 8/1h}", true)]
-    {
+    // Ninety seconds are no answer, so that loop is also of low severity, and naming its field is not enough.
+    for (rule, stands, is_refused) in [
+        ("", 90.0, false),
+        ("", 3.0, false),
+        ("refuse: [flap]", 90.0, true),
+        ("budgets: {flap: 8/1h}", 90.0, true),
+        ("match: {fields: [spec.size]}", 90.0, false),
+        ("match: {fields: [spec.size]}", 3.0, true),
+    ] {
         let (mut trial, mut refused) =
             (with_widgets(&format!("mode: enforce\nrules: [{{action: reject, {rule}}}]"), &["main"]), 0);
-        for (size, pause) in [(1, 90.0), (0, 510.0)].into_iter().cycle().take(30) {
+        for (size, pause) in [(1, stands), (0, 600.0 - stands)].into_iter().cycle().take(30) {
             refused += usize::from(!set(&mut trial, "scaler", "main", json!({"size": size})));
             trial.wait(pause);
         }

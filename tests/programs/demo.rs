@@ -1,4 +1,4 @@
-//! `make demo`: two loops and a healthy writer on a real control plane, first audited and then throttled.
+//! `make demo`: two loops and a healthy writer on a real control plane, scanned, audited and then throttled.
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -62,18 +62,25 @@ fn main() {
         println!();
     };
 
-    step("Starting etcd, kube-apiserver, kube-controller-manager and churnguard on loopback");
+    step("Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let mut cluster = Cluster::start();
     cluster.start_controllers(WORKLOAD_CONTROLLERS);
-    cluster.install_crd();
-    let (webhook, _kubelet) =
-        (Webhook::registered(&cluster, "mode: audit", &["--leader-elect"]), kubelet::start(&cluster));
+    let _kubelet = kubelet::start(&cluster);
     cluster.admin.apply(&autoscaler("api", 3)).ok();
     println!("gitops          applies replicas: 1, against the real autoscaler's minimum of 3");
     println!("cache-operator  applies an unchanged ConfigMap in a loop");
     println!("checkpointer    is healthy: each of its writes is a real change");
 
     let writers = start_writers(&cluster);
+    let generation =
+        || cluster.admin.get("/apis/apps/v1/namespaces/shop/deployments/api").json()["metadata"]["generation"].as_u64();
+    wait_until("a few rounds of the fight", || generation() > Some(14));
+    step("With nothing installed, a scan looks back and names the fight");
+    show(&cluster, &["scan", "-A", "--for", "2s"]);
+
+    step("Registering the webhook, which also sees who makes no-ops");
+    cluster.install_crd();
+    let webhook = Webhook::registered(&cluster, "mode: audit", &["--leader-elect"]);
     let fight = webhook.finding("fight", "api");
     webhook.finding("noop", "cache-settings");
     let is_stored = |wanted: &dyn Fn(&serde_json::Value) -> bool| {

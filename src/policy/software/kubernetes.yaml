@@ -14,7 +14,7 @@ rules:
     budgets: {noop: 120/1m, timestamp: 120/1m, rewrite: 120/1m, flap: 120/1m}
   # The API server raises a quota's usage as it admits objects, and the quota controller lowers it.
   - name: quota-usage
-    match: {resources: [resourcequotas], fields: [status.used], users: ["system:apiserver", "system:kube-controller-manager", "*:kube-system:resourcequota-controller"]}
+    match: {resources: [resourcequotas], fields: [status.used], users: ["system:apiserver", "system:kube-controller-manager", "*:kube-system:resourcequota-controller", (unknown)]}
     budgets: {fight: unlimited}
   # These mirror which pods are ready. A crashing pod shows in its own Events.
   - name: endpoints-follow-pods
@@ -85,6 +85,11 @@ rules:
     writerBudgets: {noop: unlimited, timestamp: unlimited}
   - name: control-plane
     match: {users: ["system:kube-*", "system:node:*", "system:apiserver"]}
+    budgets: *built-in
+    writerBudgets: {noop: unlimited, timestamp: unlimited}
+  # A watch names no user. Only there does a manager's name, which anyone can take, stand for the control plane.
+  - name: control-plane-in-a-watch
+    match: {users: [(unknown)], managers: [kube-controller-manager, kube-scheduler, kube-apiserver, kubelet, k3s, kubelite]}
     budgets: *built-in
     writerBudgets: {noop: unlimited, timestamp: unlimited}
   - name: scaling-events

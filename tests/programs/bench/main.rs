@@ -10,6 +10,7 @@ mod latency;
 mod load;
 mod replay;
 mod rivals;
+mod scan;
 mod steady;
 mod storm;
 mod throughput;
@@ -23,7 +24,7 @@ use harness::{
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("throughput", throughput::measure),
     ("latency", latency::measure),
     ("storm", storm::measure),
@@ -31,6 +32,7 @@ const PARTS: [(&str, fn()); 7] = [
     ("memory", growth::memory),
     ("size", growth::size),
     ("replay", replay::run),
+    ("scan", scan::measure),
 ];
 
 fn main() {

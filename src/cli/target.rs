@@ -1,0 +1,36 @@
+//! The flags that say which cluster, as whom, and where in it. They are kubectl's.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::cluster::login::Login;
+
+#[derive(Args)]
+pub struct Target {
+    /// The namespace to read [default: the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// Read every namespace, and what is in none
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long)]
+    context: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", value_name = "USER")]
+    as_user: Option<String>,
+}
+
+impl Target {
+    /// The login, and the namespace unless all are wanted.
+    pub async fn connect(&self) -> anyhow::Result<(Login, Option<String>)> {
+        let login = Login::new(self.kubeconfig.as_deref(), self.context.clone(), self.as_user.clone()).await?;
+        let own = || login.client.default_namespace().to_owned();
+        let namespace = (!self.all_namespaces).then(|| self.namespace.clone().unwrap_or_else(own));
+        Ok((login, namespace))
+    }
+}

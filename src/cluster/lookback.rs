@@ -1,0 +1,223 @@
+//! Watches one kind from as far back as the API server's cache reaches, and on from there. It never lists a kind.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use kube::Client;
+use tokio::sync::{Semaphore, mpsc};
+
+use super::api::{self, Failure, politely};
+use crate::{
+    json::{Document, Value},
+    server::Clock,
+    source::{
+        feed::{Happening, Sighting},
+        watch::newest_entry,
+    },
+    time::Time,
+    write::{Body, Kind},
+};
+
+/// Nothing marks the end of the past, but it comes all at once.
+const LULL: Duration = Duration::from_millis(600);
+/// A hot kind's cache may move on between the answer that names its start and the next request.
+const MAX_TRIES: u32 = 4;
+const MAX_EVENT_BYTES: u64 = 32 << 20;
+const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+pub enum News {
+    Seen(Sighting),
+    /// The kind's past has all been sent.
+    CaughtUp,
+    /// Its past is not on offer, so it is watched from now.
+    NoPast,
+    /// Only the context's namespace may be read.
+    Narrowed,
+    /// Some changes were missed.
+    Gap,
+    Failed(Failure),
+}
+
+/// What all the watches of one scan share.
+pub struct Lookback {
+    pub client: Client,
+    /// `None` for all.
+    pub namespace: Option<String>,
+    pub clock: Clock,
+    /// In the API server's whole seconds.
+    pub began: Time,
+    pub openings: Semaphore,
+    pub requests: AtomicU64,
+    pub news: mpsc::Sender<(usize, News)>,
+}
+
+struct Watch<'a> {
+    shared: &'a Lookback,
+    position: usize,
+    kind: &'a Kind,
+    namespace: Option<&'a str>,
+    /// Where to go on from. `None` for the present, which has to be asked for.
+    version: Option<String>,
+    has_caught_up: bool,
+}
+
+impl Lookback {
+    /// Runs until the kind proves unreadable, or the task is dropped.
+    pub async fn watch(self: Arc<Self>, position: usize, kind: Kind) {
+        let namespace = self.namespace.as_deref().filter(|_| kind.is_namespaced);
+        let mut watch =
+            Watch { shared: &self, position, kind: &kind, namespace, version: Some("1".into()), has_caught_up: false };
+        let failure = watch.run().await;
+        watch.tell(News::Failed(failure)).await;
+    }
+}
+
+impl Watch<'_> {
+    async fn run(&mut self) -> Failure {
+        let (mut pauses, mut tries) = (api::backoff(), 0);
+        loop {
+            let is_at_start = self.version.as_deref() == Some("1");
+            let outcome = self.follow().await;
+            tries += u32::from(!self.has_caught_up);
+            match outcome {
+                Err(Failure::Status(410, message)) => {
+                    if self.has_caught_up {
+                        self.tell(News::Gap).await;
+                    }
+                    self.version =
+                        oldest_on_offer(&message).filter(|_| tries < MAX_TRIES).map(|oldest| oldest.to_string());
+                    if !self.has_caught_up && tries <= MAX_TRIES {
+                        continue;
+                    }
+                }
+                Err(denied) if denied.is(403) && is_at_start && self.kind.is_namespaced && self.namespace.is_none() => {
+                    self.namespace = Some(self.shared.client.default_namespace());
+                    continue;
+                }
+                Err(failure @ Failure::Status(400..429, _)) => return failure,
+                Err(failure) if !self.has_caught_up && (failure.is(429) || tries > 1) => return failure,
+                Ok(()) | Err(_) => {}
+            }
+            tokio::time::sleep(pauses.next().unwrap_or(api::RETRY)).await;
+        }
+    }
+
+    /// One request, to its end.
+    async fn follow(&mut self) -> Result<(), Failure> {
+        let mut events = self.open().await?;
+        let mut line = Vec::new();
+        loop {
+            let mut bounded = (&mut events).take(MAX_EVENT_BYTES);
+            let mut reading = std::pin::pin!(bounded.read_until(b'\n', &mut line));
+            let read = match tokio::time::timeout(LULL, &mut reading).await {
+                Ok(read) => read,
+                Err(_) => {
+                    self.catch_up().await;
+                    reading.await
+                }
+            };
+            read.map_err(|error| Failure::Unreachable(error.to_string()))?;
+            // A line that was cut short is sent again by the next watch.
+            if !line.ends_with(b"\n") {
+                return Ok(());
+            }
+            let text = String::from_utf8(std::mem::take(&mut line)).ok();
+            let event = text.and_then(|text| Document::parse(text).ok());
+            self.on_event(event.ok_or_else(|| Failure::Unreachable("a watch sent something that is not JSON".into()))?)
+                .await?;
+        }
+    }
+
+    async fn open(&mut self) -> Result<impl AsyncBufRead + Unpin + use<>, Failure> {
+        let shared = self.shared;
+        let _turn = shared.openings.acquire().await;
+        let request = |query: &str, accept| {
+            shared.requests.fetch_add(1, Relaxed);
+            api::get(&format!("{}&{query}", self.path()), accept)
+        };
+        let version = match &self.version {
+            Some(version) => version.clone(),
+            None => {
+                let page =
+                    politely(|| shared.client.request::<serde_json::Value>(request("limit=1", METADATA_LIST))).await?;
+                self.tell(News::NoPast).await;
+                page["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned()
+            }
+        };
+        let query = format!(
+            "watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
+            api::WATCH_SECONDS,
+            encoded(&version)
+        );
+        let accept = if self.kind.is_metadata_only { METADATA } else { "application/json" };
+        let events = politely(|| shared.client.request_stream(request(&query, accept))).await?;
+        if self.kind.is_namespaced && self.namespace.is_some() && shared.namespace.is_none() {
+            self.tell(News::Narrowed).await;
+        }
+        self.version = Some(version);
+        Ok(Box::pin(events))
+    }
+
+    async fn on_event(&mut self, event: Document) -> Result<(), Failure> {
+        let Some(object) = event.root().get("object").and_then(Body::of) else { return Ok(()) };
+        let happening = match &*event.root().string("type") {
+            "ADDED" => Some(Happening::Added),
+            "MODIFIED" => Some(Happening::Modified),
+            "DELETED" => Some(Happening::Deleted),
+            "ERROR" => {
+                let code = object.value.get("code").and_then(Value::as_i64).unwrap_or(500);
+                return Err(Failure::Status(code as u16, object.value.string("message").into()));
+            }
+            _ => None,
+        };
+        self.version = Some(object.value.string_at(&["metadata", "resourceVersion"]).into());
+        // A hot kind has no lull.
+        if !self.has_caught_up
+            && (happening.is_none() || newest_entry(&object).is_some_and(|(time, _)| time > self.shared.began))
+        {
+            self.catch_up().await;
+        }
+        if let Some(happening) = happening {
+            let arrived = self.has_caught_up.then(|| self.shared.clock.now());
+            self.tell(News::Seen(Sighting { kind: self.position, happening, event, arrived })).await;
+        }
+        Ok(())
+    }
+
+    async fn catch_up(&mut self) {
+        if !std::mem::replace(&mut self.has_caught_up, true) {
+            self.tell(News::CaughtUp).await;
+        }
+    }
+
+    async fn tell(&self, news: News) {
+        _ = self.shared.news.send((self.position, news)).await;
+    }
+
+    fn path(&self) -> String {
+        let Kind { group, api_version, plural, name, .. } = self.kind;
+        let namespace =
+            self.namespace.map(|namespace| format!("namespaces/{}/", encoded(namespace))).unwrap_or_default();
+        let selector = name.as_ref().map(|name| encoded(&format!("metadata.name={name}"))).unwrap_or_default();
+        format!(
+            "/api{}/{api_version}/{namespace}{plural}?fieldSelector={selector}",
+            if group.is_empty() { "" } else { "s" }
+        )
+    }
+}
+
+fn encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+/// Reads `too old resource version: 1 (280)`. That wording is no promise of the API's.
+fn oldest_on_offer(message: &str) -> Option<u64> {
+    message.strip_suffix(')')?.rsplit_once('(')?.1.parse().ok()
+}

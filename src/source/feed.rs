@@ -1,0 +1,203 @@
+//! Turns the changes that watches show into writes, in the order in which they happened.
+//!
+//! Each kind's past arrives at once, so it is held back until all have come, and then merged by time. Objects wait in an
+//! unnamed temporary file, and memory holds only their places in it.
+
+use std::{fs::File, io, os::unix::fs::FileExt, sync::Arc};
+
+use foldhash::HashMap;
+
+use super::watch::{newest_entry, write_of};
+use crate::{
+    json::Document,
+    key::ObjectKey,
+    time::Time,
+    write::{Body, Kind, ManagerSource, Operation, Write},
+};
+
+const MAX_SPOOL_BYTES: u64 = 4 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Happening {
+    Added,
+    Modified,
+    Deleted,
+}
+
+/// One event of a watch.
+pub struct Sighting {
+    /// A position in the feed's kinds.
+    pub kind: usize,
+    pub happening: Happening,
+    pub event: Document,
+    /// `None` for a change from the past.
+    pub arrived: Option<Time>,
+}
+
+pub struct Feed {
+    kinds: Arc<[Kind]>,
+    spool: File,
+    length: u64,
+    objects: HashMap<ObjectKey, Known>,
+    /// For each kind, the time of its latest change.
+    clocks: Vec<Option<Time>>,
+    waiting: Vec<Change>,
+    played: Time,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    offset: u64,
+    length: u32,
+}
+
+struct Known {
+    kind: u32,
+    place: Place,
+    /// The newest time in its managedFields.
+    touched: Option<Time>,
+    /// The manager of the change that was played last.
+    manager: Option<compact_str::CompactString>,
+}
+
+struct Change {
+    kind: u32,
+    happening: Happening,
+    object: ObjectKey,
+    /// `None` before the first change of its kind that has a time.
+    time: Option<Time>,
+    is_untimed: bool,
+    version: u64,
+    old: Option<Place>,
+    new: Place,
+}
+
+impl Feed {
+    pub fn new(kinds: Arc<[Kind]>) -> io::Result<Self> {
+        let (objects, waiting, played) = Default::default();
+        Ok(Self {
+            clocks: vec![None; kinds.len()],
+            kinds,
+            spool: tempfile::tempfile()?,
+            length: 0,
+            objects,
+            waiting,
+            played,
+        })
+    }
+
+    /// Takes a change in. It waits for `play`. No change from the past can be later than `began`.
+    pub fn add(&mut self, Sighting { kind, happening, event, arrived }: Sighting, began: Time) -> io::Result<()> {
+        let Some(body) = event.root().get("object").and_then(Body::of) else { return Ok(()) };
+        let (text, of_kind) = (body.value.raw(), &self.kinds[kind]);
+        // An Event that expires has not happened again.
+        if happening == Happening::Deleted && of_kind.is_events() {
+            return Ok(());
+        }
+        if self.length > MAX_SPOOL_BYTES {
+            return Err(io::Error::other("the changes have filled 4 GiB"));
+        }
+        self.spool.write_all_at(text.as_bytes(), self.length)?;
+        let place = Place { offset: self.length, length: text.len() as u32 };
+        self.length += text.len() as u64;
+
+        let namespace = body.value.string_at(&["metadata", "namespace"]);
+        let object = ObjectKey::of(&of_kind.group, &of_kind.plural, &namespace, &body.metadata.name);
+        let (touched, known) = (newest_entry(&body).map(|(time, _)| time), self.objects.remove(&object));
+        let own_time = match happening {
+            Happening::Added => body.metadata.created(),
+            _ => touched
+                .filter(|_| known.as_ref().map_or(happening == Happening::Modified, |known| known.touched < touched)),
+        };
+        let own_time = arrived.or(own_time.max(body.deletion_began()).map(|time| time.min(began)));
+        self.clocks[kind] = self.clocks[kind].max(own_time);
+        let old = known.as_ref().map(|known| known.place).filter(|_| happening != Happening::Added);
+        let (time, is_untimed, version) = (self.clocks[kind], own_time < self.clocks[kind], body.metadata.version);
+        let kind = kind as u32;
+        self.waiting.push(Change { kind, happening, object, time, is_untimed, version, old, new: place });
+        if happening != Happening::Deleted {
+            self.objects.insert(object, Known { kind, place, touched, manager: known.and_then(|known| known.manager) });
+        }
+        Ok(())
+    }
+
+    /// Some of the kind's changes were missed, so its objects may no longer be as last seen.
+    pub fn forget(&mut self, kind: usize) {
+        self.objects.retain(|_, known| known.kind as usize != kind);
+    }
+
+    /// Hands over each waiting change with its time.
+    pub fn play<E: From<io::Error>>(
+        &mut self,
+        mut take: impl FnMut(&Write<'_>, Time) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        // What came before a kind's first known time cannot be placed at all.
+        waiting.retain(|change| change.time.is_some());
+        waiting.sort_by_key(|change| (change.time, change.version));
+        for change in waiting {
+            let read = |Place { offset, length }| {
+                let mut bytes = vec![0; length as usize];
+                self.spool.read_exact_at(&mut bytes, offset)?;
+                io::Result::Ok(String::from_utf8(bytes).ok().and_then(|text| Document::parse(text).ok()))
+            };
+            let (old, new) = (change.old.map(read).transpose()?.flatten(), read(change.new)?);
+            let [old, new] = [&old, &new].map(|side| side.as_ref().and_then(|document| Body::of(document.root())));
+            let Some(new) = new else { continue };
+            let last_manager = self.objects.get_mut(&change.object).and_then(|known| known.manager.take());
+            let write =
+                write_for(&self.kinds[change.kind as usize], change.happening, old, new, last_manager.as_deref());
+            let write = Write { is_untimed: change.is_untimed, ..write };
+            // Changes within one second keep their order, and each has a time of its own.
+            self.played = change.time.unwrap_or_default().max(Time(self.played.0 + 1));
+            take(&write, self.played)?;
+            if let Some(known) = self.objects.get_mut(&change.object) {
+                known.manager = write.manager.map(|(name, _)| name.into());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_for<'a>(
+    kind: &'a Kind,
+    happening: Happening,
+    old: Option<Body<'a>>,
+    new: Body<'a>,
+    last_manager: Option<&'a str>,
+) -> Write<'a> {
+    // What a pod's status says while it shuts down is no sign that it had finished.
+    let begins_deletion = new.metadata.deleting && old.as_ref().is_none_or(|old| !old.metadata.deleting);
+    let (newest, is_first_sight) = (newest_entry(&new), old.is_none() && happening == Happening::Modified);
+    let (old, new) = match happening {
+        _ if kind.is_events() => (None, Some(new)),
+        Happening::Modified if begins_deletion => (old.or(Some(new)), None),
+        Happening::Deleted => (Some(new), None),
+        Happening::Added | Happening::Modified => (old, Some(new)),
+    };
+    let mut write =
+        Write { kind: kind.kind.as_str().into(), ..write_of(&kind.plural, &kind.api_version, old, new, last_manager) };
+    if is_first_sight && write.new.is_some() && !kind.is_events() {
+        write.operation = Operation::Update;
+        write.manager = newest.map(|(_, entry)| (entry.string("manager"), ManagerSource::ManagedFields));
+    }
+    if write.operation == Operation::Update {
+        let is_status = |(_, entry): &(Time, crate::json::Value<'_>)| {
+            entry.string("subresource") == "status"
+                && write.manager.as_ref().is_some_and(|(name, _)| entry.string("manager") == *name)
+        };
+        let has_same_generation = write.old.as_ref().zip(write.new.as_ref()).is_none_or(|(old, new)| {
+            let [old, new] =
+                [old, new].map(|body| body.value.at(&["metadata", "generation"]).and_then(|it| it.as_i64()));
+            old == new
+        });
+        if newest.as_ref().is_some_and(is_status) && has_same_generation {
+            write.subresource = "status".into();
+        }
+        // Its metadata alone would make a change of its data look like none.
+        if kind.is_metadata_only {
+            (write.old, write.new) = (None, None);
+        }
+    }
+    write
+}
