@@ -62,6 +62,7 @@ data:
     apiVersion: churnguard.io/v1
     kind: Policy
     mode: audit
+    rules:
 
 ---
 # Source: churnguard/templates/crd.yaml

@@ -180,7 +180,8 @@ impl Engine {
         }
 
         let (ancestors, presence) = (self.history.ancestry(past), past.presence);
-        let lookups = Lookups { catalog: &self.history.catalog, ancestors: &ancestors };
+        let ownership = self.history.ownership(past);
+        let lookups = Lookups { catalog: &self.history.catalog, ancestors: &ancestors, ownership: &ownership };
         let mut accounts = self.ledger.open(&budgets, past.attachment(budgets[0].occurrence.object(observed)));
         let mut answers: SmallVec<[_; 3]> = SmallVec::new();
         for (position, budgeted) in budgets.iter().enumerate() {
@@ -228,7 +229,7 @@ impl Engine {
     pub fn sweep_on(&mut self, policy: &Policy, now: Time) -> ControlFlow<()> {
         self.throttle.on_policy(policy);
         let (keep_resolved, may_patch) = (self.settings.keep_resolved, self.throttle.mode(policy) == Mode::Enforce);
-        self.findings.sweep_on(Upkeep { now, keep_resolved, may_patch, visibility: policy.visibility })
+        self.findings.sweep_on(Upkeep { now, keep_resolved, may_patch, policy })
     }
 
     pub fn throttle(&self) -> &Throttle {

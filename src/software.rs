@@ -1,6 +1,7 @@
 //! What is known of other programs. Each has an entry in `policy/software/`, and none is named in the code.
 //!
 //! An entry gives [`Role`]s to the users and field managers by which its program is known. The policy reads its rules.
+//! Its [`Mark`]s tell what it manages, and its [`Recipe`]s how to end a fight with it.
 
 use std::sync::LazyLock;
 
@@ -20,7 +21,7 @@ pub const ENTRIES: &[(&str, &str)] = entries![
     "kubernetes"
 ];
 
-static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
+pub static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
     ENTRIES.iter().map(|(_, text)| serde_saphyr::from_str(text).expect("each entry is valid")).collect()
 });
 
@@ -51,7 +52,7 @@ pub struct Caller<'a, G> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Program {
+pub struct Program {
     #[serde(rename = "name")]
     _name: String,
     #[serde(rename = "source")]
@@ -62,6 +63,47 @@ struct Program {
     when_refused: Option<String>,
     #[serde(default)]
     writers: Vec<KnownWriter>,
+    #[serde(default)]
+    pub marks: Vec<Mark>,
+    #[serde(default)]
+    pub version_labels: Vec<String>,
+    #[serde(default)]
+    pub fixes: Vec<Recipe>,
+}
+
+/// A label or an annotation by which a tool says which of its objects manages another.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Mark {
+    pub tool: String,
+    pub kind: String,
+    pub label: Option<String>,
+    pub annotation: Option<String>,
+    /// The key beside it that holds the namespace.
+    pub namespace: Option<String>,
+    /// The name is what stands before this.
+    pub before: Option<char>,
+    /// A namespace and this may come before the name.
+    pub joined_by: Option<char>,
+    #[serde(default)]
+    pub needs_writer: bool,
+    /// A tool that this one runs, and whose mark therefore adds nothing.
+    pub runs: Option<String>,
+}
+
+/// How to make a tool leave a field to its other writer. `{name}` and the like are filled in.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recipe {
+    /// Of a mark that the object must have.
+    pub kind: Option<String>,
+    /// One of the writers must have one of these.
+    pub managers: Option<Globs>,
+    /// The only field that it is for.
+    pub field: Option<String>,
+    #[serde(rename = "where")]
+    pub place: String,
+    pub snippet: String,
 }
 
 /// Any one of the users, groups and managers is enough.
@@ -93,8 +135,11 @@ impl<G: AsRef<str>> Caller<'_, G> {
 
     /// What a refusal leaves half done, where that is known.
     pub fn when_refused(&self) -> Option<&'static str> {
-        let programs = PROGRAMS.iter().filter(|program| program.writers.iter().any(|known| self.is(known)));
-        programs.filter_map(|program| program.when_refused.as_deref()).next()
+        PROGRAMS.iter().filter(|program| self.runs(program)).find_map(|program| program.when_refused.as_deref())
+    }
+
+    pub fn runs(&self, program: &Program) -> bool {
+        program.writers.iter().any(|known| self.is(known))
     }
 
     fn is(&self, known: &KnownWriter) -> bool {

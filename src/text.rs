@@ -43,6 +43,17 @@ pub fn hash_of<'a>(parts: impl IntoIterator<Item = &'a str>) -> u64 {
     parts.into_iter().fold(0, |seed, part| xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed))
 }
 
+/// At most this many letters: the start, the end, and a hash of the whole, so that texts which differ still do.
+pub fn abridged(text: &str, letters: usize) -> String {
+    let all: Vec<char> = text.chars().collect();
+    if all.len() <= letters {
+        return text.into();
+    }
+    let kept = (letters - 6) / 2;
+    let [start, end] = [&all[..kept], &all[all.len() - kept..]].map(String::from_iter);
+    format!("{start}…{end} #{:03x}", hash_of([text]) & 0xfff)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,17 +3,17 @@ groups:
   - name: churnguard
     rules:
       - alert: ChurnguardLoop
-        expr: max by (pattern) (churnguard_finding_info{severity="medium"}) > 0
+        expr: max by (id, pattern, namespace, resource, name, managed_by) (churnguard_finding_info{severity="medium"})
         for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "A {{ $labels.pattern }} loop is open. Run: churnguard findings -A"
+        labels: {severity: warning, loop_severity: medium}
+        annotations: &loop
+          summary: "A {{ $labels.pattern }} loop on {{ $labels.resource }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}{{ with $labels.managed_by }}, managed by {{ . }}{{ end }}."
+          description: "Run: churnguard explain {{ $labels.id }}"
       - alert: ChurnguardHarmfulLoop
-        expr: max by (id, pattern) (churnguard_finding_info{severity="high"}) > 0
+        expr: max by (id, pattern, namespace, resource, name, managed_by) (churnguard_finding_info{severity="high"})
         for: 5m
-        labels: {severity: critical}
-        annotations:
-          summary: "A {{ $labels.pattern }} loop is doing harm. Run: churnguard explain {{ $labels.id }}"
+        labels: {severity: critical, loop_severity: high}
+        annotations: *loop
       - alert: ChurnguardRefusing
         expr: sum by (writer) (rate(churnguard_flagged_writes_total{decision="rejected"}[20m])) > 0
         for: 30m

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
+    filters::Filters,
     input::load_report,
     output::{Format, complain, print, print_or_stop, rendered},
     target::Target,
@@ -17,8 +18,6 @@ use crate::{
         reader::{Reader, Transition},
     },
     finding::{Finding, State},
-    pattern::Pattern,
-    policy::Severity,
     product::NAME,
     report::{self, Report},
     write::Selection,
@@ -28,15 +27,8 @@ use crate::{
 pub struct List {
     #[command(flatten)]
     target: Target,
-    /// Only these patterns
-    #[arg(long, value_delimiter = ',')]
-    pattern: Vec<Pattern>,
-    /// Only findings with this text in a writer's user, field manager or pod
-    #[arg(long)]
-    writer: Option<String>,
-    /// Only findings of this severity or above: low, medium or high
-    #[arg(long, value_name = "SEVERITY", default_value = "low")]
-    min_severity: Severity,
+    #[command(flatten)]
+    filters: Filters,
     /// Only findings in this state
     #[arg(long, value_enum, default_value_t)]
     state: StateFilter,
@@ -67,8 +59,19 @@ pub struct Explain {
     from: Option<PathBuf>,
     #[command(flatten)]
     target: Target,
+    /// markdown is a bug report for the writers' authors
     #[arg(short, long, value_enum, default_value_t)]
-    output: Format,
+    output: ExplainFormat,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum ExplainFormat {
+    #[default]
+    Table,
+    Json,
+    Junit,
+    Html,
+    Markdown,
 }
 
 impl List {
@@ -80,17 +83,29 @@ impl List {
         let (login, namespace) = self.target.connect().await?;
         let reader = Reader(login);
         let mut findings = reader.findings(namespace.as_deref()).await?;
+        // A loop over several namespaces is kept in churnguard's, which not everyone may read.
+        if let Some(namespace) = namespace.as_ref().filter(|namespace| **namespace != self.install_namespace) {
+            let spanning = reader.findings(Some(&self.install_namespace)).await.unwrap_or_default();
+            let is_new = |finding: &Finding| findings.iter().all(|known| known.id != finding.id);
+            findings.extend(
+                spanning.into_iter().filter(|finding| finding.is_in(namespace) && is_new(finding)).collect::<Vec<_>>(),
+            );
+        }
         let unfiltered = findings.len();
-        findings.retain(|finding| self.wants(finding));
-        let mut report = Report::new(findings, Timestamp::now().into());
+        let state = self.state.to_possible_value().filter(|_| self.state != StateFilter::All);
+        let given: Vec<_> = self
+            .filters
+            .given()
+            .into_iter()
+            .chain(state.map(|state| format!("--state {}", state.get_name())))
+            .collect();
+        let mut report = Report::new(findings, Timestamp::now().into()).narrowed(|finding| self.wants(finding), &given);
+        report.findings.retain(|finding| self.wants(finding));
         if report.findings.is_empty() || self.output == Format::Html {
-            let reason = match &namespace {
-                _ if !report.findings.is_empty() => String::new(),
-                _ if unfiltered > 0 => format!("The filters hide {unfiltered}. "),
-                Some(namespace) => format!("That is in namespace {namespace}; -A reads all. "),
-                None => String::new(),
-            };
-            report.pulse = Some(reason);
+            let filtered =
+                (report.findings.is_empty() && unfiltered > 0).then(|| format!("The filters hide {unfiltered}. "));
+            let place = namespace.as_ref().map(|namespace| format!("That is in namespace {namespace}; -A reads all. "));
+            report.pulse = Some(filtered.into_iter().chain(place).collect());
             reader.add_pulse(&self.install_namespace, &mut report).await;
         }
         if !self.watch {
@@ -115,14 +130,7 @@ impl List {
     }
 
     fn wants(&self, finding: &Finding) -> bool {
-        let mut names = finding
-            .writers
-            .iter()
-            .flat_map(|entry| [Some(&entry.writer.user), entry.writer.manager.as_ref(), entry.writer.pod.as_ref()])
-            .flatten();
-        (self.pattern.is_empty() || self.pattern.contains(&finding.pattern))
-            && finding.severity >= self.min_severity
-            && self.writer.as_ref().is_none_or(|writer| names.any(|name| name.contains(writer)))
+        self.filters.wants(finding)
             && (self.state == StateFilter::All || (self.state == StateFilter::Open) == (finding.state == State::Open))
     }
 }
@@ -146,14 +154,25 @@ impl Explain {
             let lister = self.from.as_ref().map_or("findings -A".into(), |path| format!("replay {}", path.display()));
             bail!("no finding is named {} or is about it; `{NAME} {lister}` lists them", self.id);
         }
+        let each = |show: &dyn Fn(&Finding) -> String| {
+            chosen.iter().map(|finding| show(finding)).collect::<Vec<_>>().join("\n")
+        };
+        let whole = |format: Format| format.render(&Report::new(chosen.iter().copied().cloned().collect(), all.as_of));
         print(&match self.output {
-            Format::Table => chosen
-                .iter()
-                .map(|finding| rendered(|out| report::explain(finding, &all.findings, out)))
-                .collect::<Vec<_>>()
-                .join("\n"),
-            format => format.render(&Report::new(chosen.into_iter().cloned().collect(), all.as_of)),
+            ExplainFormat::Table => {
+                each(&|finding| rendered(|out| report::explain(finding, &all.findings, all.as_of, out)))
+            }
+            ExplainFormat::Markdown => each(&|finding| report::markdown(finding, &all.findings)),
+            ExplainFormat::Json => whole(Format::Json),
+            ExplainFormat::Junit => whole(Format::Junit),
+            ExplainFormat::Html => whole(Format::Html),
         })?;
+        if self.from.is_none() && chosen.iter().any(|finding| finding.state == State::Open) {
+            complain(
+                "note",
+                "a stored finding may lag by two minutes, so only a longer silence shows that its loop has stopped",
+            );
+        }
         Ok(ExitCode::SUCCESS)
     }
 

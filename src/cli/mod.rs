@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cluster;
+mod filters;
 mod input;
 mod offline;
 mod output;

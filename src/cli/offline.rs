@@ -5,12 +5,12 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{Args, ValueEnum};
 
 use super::{
+    filters::Filters,
     input::{load_policy, replay},
     output::{BAD_INPUT, FOUND, Format, complain, print, rendered},
 };
 use crate::{
     lint,
-    policy::Severity,
     report::{self, Report},
     source::Input,
 };
@@ -26,9 +26,8 @@ pub struct Replay {
     /// Exit with 1 if a loop is found
     #[arg(long)]
     fail_on_findings: bool,
-    /// Leave out the loops below this severity, also for --fail-on-findings: low, medium or high
-    #[arg(long, value_name = "SEVERITY", default_value = "low")]
-    min_severity: Severity,
+    #[command(flatten)]
+    filters: Filters,
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }
@@ -58,7 +57,7 @@ impl Replay {
         let policy = self.policy.as_deref().map(load_policy).transpose()?.unwrap_or_default();
         let replay = replay(&Input::all(&self.files)?, &policy, None)?;
         replay.summary.warnings.iter().for_each(|warning| complain("warning", warning));
-        let report = Report::of_replay(replay).at_least(self.min_severity);
+        let report = self.filters.narrow(Report::of_replay(replay));
         print(&self.output.render(&report))?;
         Ok(if self.fail_on_findings && !report.findings.is_empty() { FOUND.into() } else { ExitCode::SUCCESS })
     }

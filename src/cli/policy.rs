@@ -3,6 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Subcommand;
+use k8s_openapi::jiff::Timestamp;
 
 use super::{
     input::{load_policy, name_of, replay},
@@ -13,6 +14,7 @@ use crate::{
     report::{self, Report, suggest},
     source::Input,
     text::{counted, printable},
+    time::Time,
 };
 
 #[derive(Subcommand)]
@@ -41,7 +43,10 @@ impl Command {
             Self::Schema => report::json(&Policy::schema(), true),
             Self::Suggest { files } => suggestion(&Input::all(&files)?)?,
             Self::Check { file } => {
-                let policy = load_policy(&file)?;
+                let (mut policy, now) = (load_policy(&file)?, Time::from(Timestamp::now()));
+                policy
+                    .advice
+                    .extend(policy.expiries.drain(..).filter(|(until, _)| *until <= now).map(|(_, warning)| warning));
                 policy.advice.iter().for_each(|advice| complain("warning", &format!("{}: {advice}", name_of(&file))));
                 format!(
                     "{} is valid: mode {}, {}, hash {:016x}\n",

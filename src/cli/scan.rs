@@ -13,6 +13,7 @@ use clap::Args;
 use indicatif::ProgressBar;
 
 use super::{
+    filters::Filters,
     input::{load_policy, replay},
     output::{FOUND, Format, complain, print, print_or_stop, rendered},
     target::Target,
@@ -25,7 +26,7 @@ use crate::{
     },
     engine::{Engine, Examined, Settings},
     finding::{HashKey, Record},
-    policy::{Policy, Severity},
+    policy::Policy,
     report::{self, Coverage, Report},
     source::{Input, SWEEP_EVERY, recording, review::Review, trace::Tracer, watch::review_of},
     time::{Span, Time},
@@ -48,9 +49,8 @@ pub struct Scan {
     /// Exit with 1 if a loop is found
     #[arg(long)]
     fail_on_findings: bool,
-    /// Leave out the loops below this severity, also for --fail-on-findings: low, medium or high
-    #[arg(long, value_name = "SEVERITY", default_value = "low")]
-    min_severity: Severity,
+    #[command(flatten)]
+    filters: Filters,
     /// Keep what is seen, for replay, trace and explain. A Secret's values are hashed
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
@@ -127,8 +127,7 @@ impl Scan {
         }
         let now = coverage.ended;
         engine.sweep(&policy, now);
-        let ranked =
-            Report::new(engine.records().all().map(Record::finding).collect(), now).at_least(self.min_severity);
+        let ranked = self.filters.narrow(Report::new(engine.records().all().map(Record::finding).collect(), now));
         let report = Report {
             overview: Some(engine.overview()),
             busiest: Some(engine.busiest(now)),

@@ -7,6 +7,7 @@ use super::{
     evidence::Sample,
     message::Flag,
     model::Resolution,
+    owners,
     record::{FindingNumber, Record},
     records::{Opening, Records},
     reveal::{HashKey, Reveal},
@@ -15,12 +16,12 @@ use super::{
 };
 use crate::{
     budget::{Account, Budgeted, Charge, Receipt, Usage},
-    history::{Ancestors, Catalog, Fate, Recurrence, Timing},
+    history::{Ancestors, Catalog, Fate, Ownership, Recurrence, Timing},
     key::ObjectKey,
     pattern::Pattern,
     policy::{Action, Enforcement, Mode, Per, Policy},
     text::shortened,
-    throttle::{Decision, Hold, Ruling},
+    throttle::{Decision, Hold, Ruling, may_be_refused},
     time::{Span, Time},
     write::{ObjectRef, Observed, Writer},
 };
@@ -30,6 +31,7 @@ const EARLY_SAMPLES: i64 = 6;
 /// Evidence costs more than all the rest of a review, so it is gathered for 200 writes a second at most.
 const SAMPLE_COST: Span = Span(5_000);
 const SAMPLE_BURST: Span = Span::seconds(2);
+const MAX_RULES: usize = 16;
 
 pub struct Findings {
     pub records: Records,
@@ -56,6 +58,7 @@ pub struct Judged<'a> {
 pub struct Lookups<'a> {
     pub catalog: &'a Catalog,
     pub ancestors: &'a dyn Fn(ObjectKey) -> Ancestors,
+    pub ownership: &'a dyn Fn(ObjectKey) -> Ownership,
 }
 
 impl Findings {
@@ -70,7 +73,7 @@ impl Findings {
     }
 
     /// Takes one short step, so that writes can be judged in between. It breaks at the end of a pass.
-    pub fn sweep_on(&mut self, upkeep: Upkeep) -> ControlFlow<()> {
+    pub fn sweep_on(&mut self, upkeep: Upkeep<'_>) -> ControlFlow<()> {
         self.sweep.step(&mut self.records, upkeep)
     }
 
@@ -216,6 +219,13 @@ impl Findings {
         let record = self.records.get_open(number)?;
         record.beats.add(now);
         if let Some(sample) = sample {
+            let chain =
+                [occurrence.object(observed)].into_iter().chain(ancestors()).map(lookups.ownership).collect::<Vec<_>>();
+            owners::note(&mut record.head, budgeted, &chain, &Reveal::new(&self.hash_key, scope, observed.write));
+            record.own_hint = scope.hint().map(|hint| shortened(hint, 1024).into());
+            if may_be_refused(budgeted) {
+                record.tally.on_repeat(&observed.writer);
+            }
             record.samples.add(&observed.writer, sample, (is_busiest || per == Per::Writer).then(|| judged.usages()));
         }
         if judged.ruling.decision > Decision::Allowed {
@@ -311,6 +321,12 @@ fn describe(record: &mut Record, judged: &Judged<'_>, enforcement: &Enforcement<
         };
     }
     record.clues.merge(&occurrence.clues);
+    if decision >= Decision::WouldReject
+        && (record.head.refusals.len() < MAX_RULES || record.head.refusals.contains_key(enforcement.rule))
+    {
+        let refusals = record.head.refusals.entry(enforcement.rule.into()).or_default();
+        *if decision == Decision::Rejected { &mut refusals.rejected } else { &mut refusals.would_reject } += 1;
+    }
     record.head.rejected += u64::from(decision == Decision::Rejected);
     record.head.would_reject += u64::from(decision == Decision::WouldReject);
 }

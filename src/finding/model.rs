@@ -1,5 +1,7 @@
 //! A finding as the API, the reports and the ChurnFinding objects carry it. Keys may be added but never changed.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -10,7 +12,7 @@ use crate::{
     throttle::Decision,
     time::{Span, Time},
     words::words,
-    write::{ObjectRef, Writer},
+    write::{ManagedBy, ObjectRef, Writer},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +33,14 @@ pub struct Finding {
     pub object: ObjectRef,
     pub object_count: u64,
     pub spans_namespaces: bool,
+    /// The first hundred or so, where there are several objects.
+    pub namespaces: BTreeSet<String>,
+    pub object_names: BTreeSet<String>,
+    pub managed_by: Option<ManagedBy>,
+    pub also_managed_by: Vec<ManagedBy>,
+    /// Those that the policy's `findingLabels` lists.
+    pub labels: BTreeMap<String, String>,
+    pub versions: BTreeMap<String, String>,
     pub writers: Vec<FindingWriter>,
     pub fields: Vec<Field>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,9 +63,14 @@ pub struct Finding {
     pub action: Action,
     pub rejected: u64,
     pub would_reject: u64,
+    /// The same two counts by the rule that was in force then.
+    pub refusals: BTreeMap<String, Refusals>,
     /// Why nothing is refused, where the action is `reject`.
     pub not_refused: Option<String>,
     pub hint: String,
+    /// For the writers' authors.
+    pub advice: String,
+    pub fix: Option<Fix>,
     pub evidence: Vec<Evidence>,
     pub timeline: Vec<Mark>,
 }
@@ -73,7 +88,7 @@ words!(
         Stopped = "stopped",
         /// It goes on within its budget.
         Slowed = "slowed",
-        /// It goes on, and the policy now leaves it out.
+        /// The policy now leaves it out.
         Ignored = "ignored",
     }
 );
@@ -84,6 +99,23 @@ pub struct FindingWriter {
     #[serde(flatten)]
     pub writer: Writer,
     pub writes: u64,
+    /// Some of its writes only repeat the loop, and are of a kind that can be refused.
+    pub repeats: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Refusals {
+    pub rejected: u64,
+    pub would_reject: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fix {
+    #[serde(rename = "where")]
+    pub place: String,
+    pub snippet: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -188,6 +220,24 @@ impl Finding {
         writers().map(name).collect()
     }
 
+    pub fn owners(&self) -> impl Iterator<Item = &ManagedBy> {
+        self.managed_by.iter().chain(&self.also_managed_by)
+    }
+
+    pub fn is_in(&self, namespace: &str) -> bool {
+        self.object.namespace == namespace || self.namespaces.contains(namespace)
+    }
+
+    /// A finding of an earlier release has them all under its present rule.
+    pub fn refusals_by_rule(&self) -> BTreeMap<String, Refusals> {
+        let all = Refusals { rejected: self.rejected, would_reject: self.would_reject };
+        if self.refusals.is_empty() && all != Refusals::default() {
+            [(self.rule.clone(), all)].into()
+        } else {
+            self.refusals.clone()
+        }
+    }
+
     pub fn field(&self) -> Option<&str> {
         self.fields.first().map(|field| field.path.as_str())
     }
@@ -202,21 +252,31 @@ impl Finding {
             (State::Open, _) => "keep",
         };
         let every = Some(self.period().rounded()).filter(|period| *period > Span::ZERO);
-        let every = every.map(|period| format!(", about every {period}")).unwrap_or_default();
+        let rounds = (self.last_seen - self.first_seen).as_seconds_f64() / self.period_seconds + 1.0;
+        let every = match (every, (self.count as f64 / rounds).round()) {
+            (Some(period), writes @ 3.0..) => format!(", about every {period}, some {writes} times in each round"),
+            (Some(period), _) => format!(", about every {period}"),
+            (None, _) => String::new(),
+        };
         let since = match self.resolution {
             Some(Resolution::Slowed) => " It goes on, within its budget.",
-            Some(Resolution::Ignored) => " It goes on, and the policy ignores it.",
+            Some(Resolution::Ignored) => " The policy now ignores it.",
             Some(Resolution::Stopped) | None => "",
         };
         let place = self.cluster.as_ref().map(|cluster| format!("In cluster {cluster}, ")).unwrap_or_default();
         format!("{place}{who} {keeps} {doing}{every}. {}", self.grounds).trim_end().to_owned() + since
     }
 
-    pub(super) fn hint_from(&self, clues: &Clues) -> String {
-        match &self.caused_by {
+    /// `own_hint` is a rule's.
+    pub(super) fn advise(&mut self, clues: &Clues, own_hint: Option<&str>) {
+        let (owners, definition): (Vec<_>, _) = (self.owners().cloned().collect(), self.pattern.definition());
+        let facts = Facts { managed_by: if self.object_count > 1 { &[] } else { &owners }, ..self.facts() };
+        let hint = match &self.caused_by {
             Some(cause) => format!("This is a reaction to {cause}. Fix that, and this stops."),
-            None => (self.pattern.definition().hint)(&self.facts(), clues),
-        }
+            None => (definition.hint)(&facts, clues),
+        };
+        (self.advice, self.hint) =
+            ((definition.advice)(&facts, clues), own_hint.map(|own| format!("{own} {hint}")).unwrap_or(hint));
     }
 
     fn facts(&self) -> Facts<'_> {
@@ -228,6 +288,8 @@ impl Finding {
                 0 | 1 => self.object.to_string(),
                 count => format!("{} and {}", self.object, counted(count - 1, "other object")),
             },
+            kind: &self.object.kind,
+            managed_by: &[],
             field: self.field(),
             values: self.fields.first().map_or(&[], |field| &field.values),
             reason: self.reason.as_deref(),

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    fix,
     model::{Finding, Resolution, State},
     not_refused::{self, Nearness},
     samples::Samples,
@@ -16,7 +17,7 @@ use crate::{
     history::Ancestors,
     key::{FieldKey, ObjectKey, PolicyKey, UserKey, VisibilityKey},
     pattern::Clues,
-    policy::Severity,
+    policy::{Per, Policy, Scope, Severity, Subject},
     throttle::{Decision, Ruling},
     time::{Span, Time},
     write::{ObjectRef, Writer},
@@ -44,6 +45,10 @@ pub struct Record {
     pub(super) assessment: Assessment,
     /// The policy under which the assessment was begun.
     pub(super) assessed_under: Option<PolicyKey>,
+    /// The policy that was last asked whether it leaves the loop out.
+    pub(super) checked_under: Option<PolicyKey>,
+    /// A rule's.
+    pub(super) own_hint: Option<String>,
     pub(super) beats: Beats,
     pub(super) last_over: Time,
     /// The loop's latest write that its tally does not have: how it went on, and until when that is taken to hold.
@@ -97,6 +102,8 @@ struct Memo {
     ancestors: Vec<String>,
     clues: Clues,
     assessment: Assessment,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
     annotation: Annotation,
 }
 
@@ -139,6 +146,29 @@ impl Record {
         self.assessment.is_low(&self.head, &self.clues)
     }
 
+    /// Asks a new policy whether it leaves the loop out, so that the finding need not wait for the loop's next write.
+    pub(super) fn check_against(&mut self, policy: &Policy, now: Time) {
+        if self.checked_under.replace(policy.key) == Some(policy.key) || !self.is_open() {
+            return;
+        }
+        let (Finding { object, pattern, per_writer, reason, .. }, fields) = (&self.head, self.samples.paths());
+        let (resource, paths) =
+            (object.qualified_resource(), fields.iter().map(|field| field.path.as_str()).collect::<Vec<_>>());
+        let is_left_out = |writer| {
+            let subject = Subject {
+                subresource: if self.clues.is_status() { "status" } else { "" },
+                event: reason.as_deref().map(|reason| ("", reason)),
+                fields: &paths,
+                now,
+                ..Subject::new(&resource, &object.namespace, &object.name, writer)
+            };
+            Scope::new(policy, subject).leaves_out(*pattern, if *per_writer { Per::Writer } else { Per::Object })
+        };
+        if self.writers().all(is_left_out) {
+            self.goes_on = Some((Resolution::Ignored, Time(i64::MAX)));
+        }
+    }
+
     /// Why it counts as resolved at this time.
     pub(super) fn resolution(&self, now: Time) -> Resolution {
         match self.goes_on.filter(|(_, until)| now <= *until) {
@@ -155,15 +185,16 @@ impl Record {
 
     /// The brief with its hint, which is all that a notice needs. Hundreds of those may wait in a queue.
     pub(super) fn headline(&self) -> Finding {
-        let with_values = Finding { fields: self.samples.fields(), ..self.brief() };
-        Finding { hint: with_values.hint_from(&self.clues), fields: self.samples.paths(), ..with_values }
+        let mut finding = Finding { fields: self.samples.fields(), ..self.brief() };
+        finding.advise(&self.clues, self.own_hint.as_deref());
+        Finding { fields: self.samples.paths(), object_names: Default::default(), ..finding }
     }
 
     pub fn finding(&self) -> Finding {
         let mut finding = self.brief();
         self.samples.fill(&mut finding);
-        finding.hint = finding.hint_from(&self.clues);
-        finding
+        finding.advise(&self.clues, self.own_hint.as_deref());
+        Finding { fix: fix::of(&finding), ..finding }
     }
 
     pub fn stored(&self) -> Stored {
@@ -175,18 +206,21 @@ impl Record {
             ancestors: self.ancestors.iter().map(|key| hex(key.0)).collect(),
             clues: self.clues.clone(),
             assessment: self.assessment,
+            hint: self.own_hint.clone(),
             annotation: self.annotation.clone(),
         };
         Stored { finding: self.finding(), memo }
     }
 
     pub(super) fn restore(Stored { mut finding, memo }: Stored, now: Time) -> Self {
+        finding.refusals = finding.refusals_by_rule();
         let hash = |hex: &String| u64::from_str_radix(hex, 16).unwrap_or(0);
         Self {
             samples: Samples::take_from(&mut finding, VisibilityKey(hash(&memo.visibility))),
             tally: Tally::take_from(&mut finding),
             clues: memo.clues,
             assessment: memo.assessment,
+            own_hint: memo.hint,
             last_over: now,
             group: GroupKey(hash(&memo.group)),
             field: FieldKey(hash(&memo.field)),
@@ -208,7 +242,8 @@ impl Record {
     pub(super) fn has_ended(&self, now: Time) -> bool {
         // What was stored may be minutes old, so a restored finding gets a whole quiet time to show itself.
         let last = if self.is_restored { self.last_over } else { self.tally.last };
-        now - last > self.quiet() || now - self.last_over > self.quiet().max(self.head.budget.per * 2)
+        let is_ignored = self.goes_on.is_some_and(|(how, _)| how == Resolution::Ignored);
+        is_ignored || now - last > self.quiet() || now - self.last_over > self.quiet().max(self.head.budget.per * 2)
     }
 
     /// Keeps `notRefused` on the reason that stands last in the way of a refusal.

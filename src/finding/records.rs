@@ -5,15 +5,16 @@ use std::{collections::BTreeMap, hash::Hash};
 use super::{
     causes::{self, Index, Relation, Relatives},
     model::{Finding, State},
+    owners,
     record::{Annotation, FindingNumber, GroupKey, Record, Stored},
     samples::Samples,
     tally::Tally,
 };
 use crate::{
     history::{Ancestors, Trigger},
-    key::{FieldKey, ObjectKey, VisibilityKey},
+    key::{FieldKey, ObjectKey},
     pattern::{Clues, Level, Pattern},
-    policy::{Limit, Per, Severity},
+    policy::{Limit, Per, Policy, Severity},
     text::hash_of,
     time::{Span, Time},
     write::{ObjectRef, Writer},
@@ -267,6 +268,7 @@ impl Records {
         self.count_object(number, key, 1);
         let Some(record) = self.records.get_mut(&number) else { return false };
         record.is_restored = false;
+        owners::note_object(&mut record.head, &object);
         let (busiest, writes) = (record.head.object.key(), |key| record.objects.get(&key).copied().unwrap_or(0));
         // A clear margin, so that objects written in turn do not trade places.
         let takes_over = writes(key) > writes(busiest) + 2 + writes(busiest) / 4;
@@ -335,11 +337,15 @@ impl Records {
         }
     }
 
-    /// Forgets the values gathered under other settings of what may be shown.
-    pub(super) fn conceal(&mut self, number: FindingNumber, visibility: VisibilityKey) {
+    /// Brings the finding in line with the policy: it forgets values gathered under other settings of what may be shown.
+    pub(super) fn follow(&mut self, number: FindingNumber, policy: &Policy, now: Time) {
         if let Some(record) = self.records.get_mut(&number) {
-            let is_outdated = record.samples.conceal(visibility);
-            record.head.message.take_if(|_| is_outdated);
+            record.check_against(policy, now);
+            let is_outdated = record.samples.conceal(policy.visibility);
+            if is_outdated {
+                let head = &mut record.head;
+                (head.message, head.managed_by, head.also_managed_by, head.labels, head.versions) = Default::default();
+            }
             record.revision += u64::from(is_outdated);
         }
     }

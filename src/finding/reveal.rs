@@ -196,7 +196,12 @@ impl<'a> Reveal<'a> {
         copy
     }
 
-    fn is_listed(&self, path: &str) -> bool {
+    pub(super) fn shows_values(&self) -> bool {
+        self.setting != ShowValues::None
+    }
+
+    /// Whether `redactFields` covers it.
+    pub(super) fn is_listed(&self, path: &str) -> bool {
         self.redacted.iter().any(|globs| globs.may_cover(path))
     }
 

@@ -10,8 +10,7 @@ use super::{
     model::{Evidence, Field, Finding, Mark, shown},
 };
 use crate::{
-    budget::Usage, json, key::VisibilityKey, store::Kept, text::shortened, throttle::Decision, time::Time,
-    write::Writer,
+    budget::Usage, json, key::VisibilityKey, store::Kept, text::abridged, throttle::Decision, time::Time, write::Writer,
 };
 
 const MAX_FIELDS: usize = 6;
@@ -156,7 +155,7 @@ impl Samples {
         let mark = Mark {
             time: evidence.time,
             writer: 0,
-            value: shortened(&value, 60).into(),
+            value: abridged(&value, 60),
             decision: evidence.decision,
             used: None,
             repeats: 1,

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{causes::Relatives, record::FindingNumber, records::Records};
 use crate::{
-    key::VisibilityKey,
+    policy::Policy,
     time::{Span, Time},
 };
 
@@ -29,15 +29,15 @@ enum Phase {
 }
 
 #[derive(Clone, Copy)]
-pub struct Upkeep {
+pub struct Upkeep<'a> {
     pub now: Time,
     pub keep_resolved: Span,
     pub may_patch: bool,
-    pub visibility: VisibilityKey,
+    pub policy: &'a Policy,
 }
 
 impl Sweep {
-    pub fn step(&mut self, records: &mut Records, upkeep: Upkeep) -> ControlFlow<()> {
+    pub fn step(&mut self, records: &mut Records, upkeep: Upkeep<'_>) -> ControlFlow<()> {
         let numbers: SmallVec<[_; RECORDS_IN_A_STEP]> =
             records.starting_at(self.next).take(RECORDS_IN_A_STEP).map(|(number, _)| number).collect();
         for number in numbers.iter().copied() {
@@ -47,7 +47,7 @@ impl Sweep {
                 }
                 Phase::Linking => records.link_to_cause(number, &self.relatives),
                 Phase::Resolving => {
-                    records.conceal(number, upkeep.visibility);
+                    records.follow(number, upkeep.policy, upkeep.now);
                     records.resolve_if_ended(number, upkeep.now, upkeep.may_patch);
                     let resolved = records.get(number).and_then(|record| record.head.resolved_at);
                     if resolved.is_some_and(|resolved| upkeep.now - resolved > upkeep.keep_resolved) {

@@ -9,7 +9,7 @@ use super::model::{Cost, Finding, FindingWriter};
 use crate::{
     budget::{Budgeted, Receipt, Spent},
     history::Timing,
-    key::ObjectKey,
+    key::{ObjectKey, UserKey},
     pattern::Pattern,
     time::Time,
     write::Writer,
@@ -27,6 +27,8 @@ pub struct Tally {
     /// How many of the writes came right after another user's change.
     pub follows: u64,
     writers: SmallVec<[(Arc<Writer>, u64); 1]>,
+    /// The users that have made a write which only repeated the loop.
+    repeaters: Vec<UserKey>,
     /// For a writer's budget, which spans objects.
     objects: HashMap<ObjectKey, u64>,
 }
@@ -120,6 +122,12 @@ impl Tally {
         writes
     }
 
+    pub fn on_repeat(&mut self, writer: &Writer) {
+        if !self.repeaters.contains(&UserKey::of(&writer.user)) && self.repeaters.len() < MAX_WRITERS {
+            self.repeaters.push(UserKey::of(&writer.user));
+        }
+    }
+
     pub fn note_object(&mut self, key: ObjectKey) {
         if self.objects.len() < MAX_OBJECTS_BEFORE_OPENING {
             *self.objects.entry(key).or_default() += 1;
@@ -156,12 +164,15 @@ impl Tally {
             .map(|(writer, writes)| FindingWriter {
                 writer: Writer { groups: Vec::new(), ..Writer::clone(writer) },
                 writes: *writes,
+                repeats: self.repeaters.contains(&UserKey::of(&writer.user)),
             })
             .collect();
     }
 
     /// The reverse of `fill`. It takes the writers out of `finding`.
     pub(super) fn take_from(finding: &mut Finding) -> Self {
+        let repeaters =
+            finding.writers.iter().filter(|entry| entry.repeats).map(|entry| UserKey::of(&entry.writer.user)).collect();
         let writers = finding.writers.drain(..).take(MAX_WRITERS).map(|entry| (Arc::new(entry.writer), entry.writes));
         Self {
             count: finding.count,
@@ -169,6 +180,7 @@ impl Tally {
             last: finding.last_seen,
             cost: finding.cost,
             writers: writers.collect(),
+            repeaters,
             ..Self::default()
         }
     }

@@ -26,6 +26,6 @@ pub use attempts::Fate;
 pub use catalog::Catalog;
 pub use fields::{AT_ONCE, Move, Novelty};
 pub use life::{Origin, Presence};
-pub use object::Settled;
+pub use object::{Ownership, Settled};
 pub use past::Past;
 pub use stores::{Ancestors, History};

@@ -16,7 +16,7 @@ use crate::{
     key::{ObjectKey, ResourceKey, UidKey, UserKey},
     store::Kept,
     time::Time,
-    write::{Body, ObjectRef, UNKNOWN_USER, Writer},
+    write::{Body, ManagedBy, ObjectRef, UNKNOWN_USER, Writer},
 };
 
 const MAX_KINDS_OF_CHILDREN: usize = 16;
@@ -28,6 +28,14 @@ pub struct Settled<C> {
     pub writer: Arc<Writer>,
     pub charges: C,
     pub fate: Fate,
+}
+
+/// Whose an object is.
+#[derive(Clone, Default)]
+pub struct Ownership {
+    pub managed_by: Option<Arc<[ManagedBy]>>,
+    /// If they were asked to be kept.
+    pub labels: Option<Arc<Document>>,
 }
 
 #[derive(Default)]
@@ -60,6 +68,7 @@ pub struct ObjectHistory<A, C> {
     children: Vec<(ResourceKey, Children)>,
     /// A Scale has no labels.
     pub labels: Option<Arc<Document>>,
+    pub managed_by: Option<Arc<[ManagedBy]>>,
     pub event_counts: EventCounts,
     pub attachment: A,
 }
@@ -80,6 +89,10 @@ impl<A: Default, C: Default> ObjectHistory<A, C> {
     /// The next object up the chain of causes.
     pub fn upstream(&self) -> Option<ObjectKey> {
         self.source.or_else(|| self.owner_key())
+    }
+
+    pub fn ownership(&self) -> Ownership {
+        Ownership { managed_by: self.managed_by.clone(), labels: self.labels.clone() }
     }
 
     pub fn input_for(&self, user: UserKey) -> Option<Time> {
@@ -154,6 +167,7 @@ impl<A: Kept, C: Default + Send + 'static> Kept for ObjectHistory<A, C> {
             + self.attempts.heap_bytes()
             + self.owner.as_ref().map_or(0, |owner| size_of::<ObjectRef>() + owner.name.len() + 48)
             + self.children.iter().map(|(_, children)| children.heap_bytes()).sum::<usize>()
+            + self.managed_by.as_ref().map_or(0, |all| all.len() * (size_of::<ManagedBy>() + 48))
             + self.labels.as_ref().map_or(0, |labels| labels.heap_bytes())
     }
 

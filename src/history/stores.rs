@@ -9,8 +9,8 @@ use super::{
     attempts::Witness,
     catalog::Catalog,
     life::Presence,
-    object::ObjectHistory,
     object::Settled,
+    object::{ObjectHistory, Ownership},
     passes::Passes,
     past::Past,
     past::TakenHistory,
@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     change::{Diff, Locator},
+    json::Value,
     key::{NamespaceKey, ObjectKey, ResourceKey, UidKey, UserKey},
     store::{Kept, Size, Store},
     time::{Span, Time},
@@ -139,6 +140,16 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         move |key| std::iter::successors(owner_of(&key), owner_of).take(MAX_GENERATIONS).collect()
     }
 
+    /// Gives whose any object is, also while `past` is out of the store.
+    pub fn ownership<'a>(&'a self, past: &Past<A, C>) -> impl Fn(ObjectKey) -> Ownership + use<'a, A, C> {
+        let taken = [Some(&past.object), past.owner.as_ref()]
+            .map(|taken| taken.filter(|it| it.is_known).map(|it| (it.key(), it.ownership())));
+        move |key| match taken.iter().flatten().find(|(own, _)| *own == key) {
+            Some((_, ownership)) => ownership.clone(),
+            None => self.objects.peek(key, |object| object.ownership()).unwrap_or_default(),
+        }
+    }
+
     /// If the write is a pod's removal in a rollout, gives the attachment of each owner whose change may have begun that,
     /// with the time of the change.
     pub fn for_each_rollout(
@@ -206,6 +217,13 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
     pub(super) fn learn(&mut self, observed: &Observed<'_>, object: &mut ObjectHistory<A, C>, body: &Body<'_>) {
         let (write, is_first_sight) = (observed.write, !object.is_known);
         object.learn(body, &write.namespace, &self.catalog);
+        let is_as_before = |old: &Body<'_>| {
+            let same = |a: Option<Value<'_>>, b: Option<Value<'_>>| a.map(Value::raw) == b.map(Value::raw);
+            same(old.metadata.labels, body.metadata.labels) && same(old.metadata.annotations, body.metadata.annotations)
+        };
+        if is_first_sight || !write.old.as_ref().is_some_and(is_as_before) {
+            object.managed_by = Some(body.managed_by(&observed.writer)).filter(|all| !all.is_empty()).map(Into::into);
+        }
         if self.keeps_labels {
             object.learn_labels(body);
         }

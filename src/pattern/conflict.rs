@@ -4,7 +4,7 @@
 
 use super::{
     clues::Clues,
-    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, a_few},
     occurrence::Occurrence,
 };
 use crate::{history::Act, write::Observed};
@@ -17,6 +17,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::Never,
     sentence: |facts| format!("failing with conflicts on {}", facts.object),
     hint,
+    advice,
 };
 
 fn detect<'a>(_: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -24,8 +25,12 @@ fn detect<'a>(_: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
 }
 
 fn hint(facts: &Facts<'_>, _: &Clues) -> String {
+    format!("{} writes from a stale copy. Check that only one instance of it is running. {REPORT_IT}", facts.who)
+}
+
+fn advice(facts: &Facts<'_>, _: &Clues) -> String {
     format!(
-        "{} writes from a stale copy. Have it patch instead of update, or read again and back off before it retries; and check that only one instance is running.",
+        "{} writes from a stale copy. Have it patch instead of update, or read again and back off before it retries.",
         facts.who
     )
 }

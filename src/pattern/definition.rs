@@ -9,7 +9,7 @@ use super::{
 use crate::{
     history::Act,
     time::Span,
-    write::{Observed, Writer},
+    write::{ManagedBy, Observed, Writer},
 };
 
 pub struct Definition {
@@ -21,8 +21,10 @@ pub struct Definition {
     pub refusal: Refusal,
     /// What the writers keep doing: it follows "the-operator keeps".
     pub sentence: fn(&Facts<'_>) -> String,
-    /// What to change, as specifically as the evidence allows.
+    /// What someone who runs the writers can safely do now, as specifically as the evidence allows.
     pub hint: fn(&Facts<'_>, &Clues) -> String,
+    /// What their authors can change, for a bug report.
+    pub advice: fn(&Facts<'_>, &Clues) -> String,
 }
 
 /// What tells two loops of one pattern on one object apart.
@@ -72,6 +74,9 @@ pub struct Facts<'a> {
     pub who: String,
     /// The object, and how many others there are.
     pub object: String,
+    pub kind: &'a str,
+    /// All that manage it.
+    pub managed_by: &'a [ManagedBy],
     pub field: Option<&'a str>,
     /// The field's latest values.
     pub values: &'a [Json],
@@ -98,6 +103,10 @@ impl Facts<'_> {
         self.field.unwrap_or("the field")
     }
 
+    pub(super) fn is_mostly_stored(&self) -> bool {
+        self.stored_writes * 2 > self.count
+    }
+
     /// A sentence to add, or nothing.
     pub(super) fn in_template(&self) -> &'static str {
         if self.field().starts_with("spec.template") {
@@ -107,6 +116,9 @@ impl Facts<'_> {
         }
     }
 }
+
+/// For a loop that only a change to the program can end.
+pub(super) const REPORT_IT: &str = "Try a newer version of it. If that does not help, send its authors the report of `churnguard explain -o markdown`.";
 
 /// For what healthy work does seldom, except in status.
 pub(super) fn a_few(clues: &Clues) -> u32 {

@@ -17,6 +17,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::Never,
     sentence: |facts| format!("reporting {} about {}", facts.reason.unwrap_or("one Event"), facts.object),
     hint,
+    advice: |facts, _| format!("Have {} back off, and report the failure in a condition.", facts.who),
 };
 
 fn detect<'a>(_: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -54,6 +55,9 @@ mod tests {
     #[test]
     fn it_says_what_to_change() {
         let said = wording(Pattern::Event, &["a"], &Clues::default());
-        assert!(said.starts_with("reporting one Event about Widget main. a keeps retrying"), "{said}");
+        assert!(
+            said.starts_with("reporting one Event about Widget main.") && said.contains("a keeps retrying"),
+            "{said}"
+        );
     }
 }

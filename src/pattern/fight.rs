@@ -18,6 +18,7 @@ use crate::{
 
 /// An autoscaler takes up to two of its 15-second passes to answer, and a slow controller a little more.
 const ANSWER: Span = Span::seconds(45);
+const MIND_THE_COUNT: &str = "Just removing it from the manifest can reset the count to 1: after a client-side apply, run `kubectl apply set-last-applied` first.";
 
 pub const DEFINITION: Definition = Definition {
     detect,
@@ -27,6 +28,12 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::Repeats,
     sentence: |facts| format!("undoing each other's changes to {}", facts.place()),
     hint,
+    advice: |facts, _| {
+        format!(
+            "Write only the fields that the program owns, by a patch or a server-side apply, and leave {} alone where another manager has it.",
+            facts.field()
+        )
+    },
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -55,32 +62,41 @@ fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
     let all_share = |same: fn(&Writer, &Writer) -> bool| {
         writers.len() > 1 && writers.windows(2).all(|pair| same(pair[0].0, pair[1].0))
     };
-    if (1..writers.len()).contains(&appliers.len()) {
-        format!("An autoscaler manages this field. Remove {field} from what {} applies.", listed(&appliers, "and"))
+    if let [first, .., last] = facts.managed_by
+        && first.tool == last.tool
+    {
+        format!(
+            "Both {first} and {last} claim this object. Give it to one of them, or a name of its own in each. Mind that the one that lets go may delete it."
+        )
+    } else if (1..writers.len()).contains(&appliers.len()) {
+        format!(
+            "An autoscaler manages this field. Make {} leave {field} alone. {MIND_THE_COUNT}",
+            listed(&appliers, "and")
+        )
     } else if all_share(Writer::same_program) {
         format!(
             "Two installs or versions of one program are running ({who}). Stop the old one, or turn on its leader election."
         )
     } else if all_share(|a, b| a.manager.is_some() && a.manager == b.manager && a.name() == b.name()) {
         format!(
-            "Two installs of {} are running ({who}). Remove one, or limit each to its own namespaces.",
+            "Two installs of {} are running ({who}). Scale one of them to 0, or limit each to its own namespaces. Uninstalling one may delete shared definitions.",
             writers[0].0.name()
         )
     } else if clues.part == Part::Scale {
         format!(
-            "One of {who} scales this object, and another keeps resetting it. Remove {field} from the manifest that is applied."
+            "One of {who} scales this object, and another keeps resetting it. Make the one that applies a manifest leave {field} alone. {MIND_THE_COUNT}"
         )
     } else if field.ends_with("caBundle") {
         format!(
-            "{who} both set this CA bundle. Remove caBundle from the manifest that is applied, and let one injector own it."
+            "{who} both set this CA bundle. Let the injector own it, and make the tool that applies the manifest ignore caBundle. Until the injector has answered, a removed bundle fails the webhook's calls."
         )
     } else if facts.values.iter().any(|value| value.is_null() || value.as_array().is_some_and(Vec::is_empty)) {
         format!(
-            "One of {who} strips {field} and another puts it back. Have the one that strips it patch only its own fields, or use server-side apply."
+            "One of {who} strips {field} and another puts it back. Make the one that strips it ignore the field or apply server-side, or add the field to what it writes."
         )
     } else {
         format!(
-            "{who} want different values of {field}. Give the field one owner: remove it from what the others write."
+            "{who} want different values of {field}. Configure the same value in each, or make all but one ignore the field."
         )
     }
 }
@@ -106,7 +122,8 @@ mod tests {
     fn it_says_what_to_change() {
         let said = wording(Pattern::Fight, &["a", "b"], &Clues { part: Part::Scale, ..Clues::default() });
         assert!(
-            said.starts_with("undoing each other's changes to spec.size of Widget main. One of a and b scales"),
+            said.starts_with("undoing each other's changes to spec.size of Widget main.")
+                && said.contains("One of a and b scales"),
             "{said}"
         );
     }

@@ -2,12 +2,13 @@
 
 use super::{
     clues::Clues,
-    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, a_few},
     occurrence::Occurrence,
     signs::Sign,
 };
 use crate::{
     history::{AT_ONCE, Act, Move, PROMPT},
+    software::Role,
     time::Time,
     write::Observed,
 };
@@ -20,6 +21,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::Repeats,
     sentence: |facts| format!("changing {} back and forth", facts.place()),
     hint,
+    advice,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -52,13 +54,24 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
 fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
     let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
     if clues.is_status() {
+        format!("Read the object's conditions and the log of {who}: what it checks may really come and go. {REPORT_IT}")
+    } else if facts.writers.iter().all(|(writer, _)| writer.is(Role::Autoscaler)) {
+        "Two autoscalers probably have this one target. Find them with `kubectl get hpa`, and delete the one that you do not want.".into()
+    } else {
+        format!(
+            "{who} has two ideas of {field}. Look for two manifests that name this one object (churnguard lint finds them), and make them agree.{in_template}"
+        )
+    }
+}
+
+fn advice(facts: &Facts<'_>, clues: &Clues) -> String {
+    let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
+    if clues.is_status() {
         format!(
             "{who} sets {field} to one value and back on each pass. Have it work out the final status and write it once."
         )
     } else {
-        format!(
-            "{who} has two ideas of {field}. Look for two manifests that name this one object (churnguard lint finds them), or two code paths that build it.{in_template}"
-        )
+        format!("{who} has two ideas of {field}. Look for two code paths that build this one object.{in_template}")
     }
 }
 

@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 
 use super::{
     clues::{Clues, Form},
-    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, a_few},
     occurrence::Occurrence,
     signs::Sign,
 };
@@ -25,6 +25,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::Never,
     sentence: |facts| format!("adding to {} without ever removing anything", facts.place()),
     hint,
+    advice,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -45,16 +46,23 @@ impl Form {
 }
 
 fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
-    let outlook = match (clues.form, clues.form.time_to_limit(facts.period)) {
+    format!("{} adds to {} and never trims it.{} {REPORT_IT}", facts.who, facts.field(), outlook(facts, clues))
+}
+
+fn outlook(facts: &Facts<'_>, clues: &Clues) -> String {
+    match (clues.form, clues.form.time_to_limit(facts.period)) {
         (Form::Growing { bytes, .. }, Some(left)) => format!(
             " The object has {}, and at this rate reaches etcd's limit of 1.5 MiB in about {}.",
             HumanBytes(bytes.into()),
             left.rounded()
         ),
         _ => String::new(),
-    };
+    }
+}
+
+fn advice(facts: &Facts<'_>, _: &Clues) -> String {
     format!(
-        "Have {} replace the entry that it already made in {}, or keep only the latest few.{outlook}",
+        "Have {} replace the entry that it already made in {}, or keep only the latest few.",
         facts.who,
         facts.field()
     )
@@ -82,7 +90,7 @@ mod tests {
         let clues = Clues { form: Form::Growing { bytes: 1 << 19, step: 1 << 10 }, ..Clues::default() };
         let said = wording(Pattern::Growth, &["a"], &clues);
         assert!(
-            said.ends_with("has 512.00 KiB, and at this rate reaches etcd's limit of 1.5 MiB in about 17h4m."),
+            said.contains("has 512.00 KiB, and at this rate reaches etcd's limit of 1.5 MiB in about 17h4m."),
             "{said}"
         );
     }

@@ -4,7 +4,7 @@
 
 use super::{
     clues::{Clues, Form},
-    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, a_few},
     occurrence::Occurrence,
 };
 use crate::{history::Act, write::Observed};
@@ -17,6 +17,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::RiskyRepeats,
     sentence: |facts| format!("writing {} without changing anything", facts.object),
     hint,
+    advice,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -36,9 +37,26 @@ fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
     let who = &facts.who;
     if clues.form == Form::CreationOfExisting {
         format!(
+            "{who} keeps creating a name that exists, or that something else refuses. Its log says which. {REPORT_IT}"
+        )
+    } else if facts.is_mostly_stored() {
+        format!(
+            "Only managedFields change, and each such write is stored and wakes every watcher. Leave these fields to one of {who}, and write values as the server stores them (1, not 1000m)."
+        )
+    } else {
+        format!(
+            "{who} does not compare before it writes, or its copy differs only by defaults. Nothing is stored, so this can wait. Lengthen its resync period if it has one. {REPORT_IT}"
+        )
+    }
+}
+
+fn advice(facts: &Facts<'_>, clues: &Clues) -> String {
+    let who = &facts.who;
+    if clues.form == Form::CreationOfExisting {
+        format!(
             "{who} keeps creating a name that exists, or that something else refuses. Have it look in its cache first, or use server-side apply."
         )
-    } else if facts.stored_writes * 2 > facts.count {
+    } else if facts.is_mostly_stored() {
         format!(
             "Only managedFields change, and each such write is stored and wakes every watcher. Have one manager apply these fields, and have {who} write values as the server normalises them (1, not 1000m)."
         )

@@ -4,7 +4,7 @@
 
 use super::{
     clues::Clues,
-    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, a_few},
     occurrence::{Occurrence, Substance},
     signs::Sign,
 };
@@ -21,6 +21,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::RiskyRepeats,
     sentence: |facts| format!("deleting and recreating {}", facts.object),
     hint,
+    advice,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -53,6 +54,23 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
 }
 
 fn hint(facts: &Facts<'_>, _: &Clues) -> String {
+    let who = &facts.who;
+    if facts.writers.len() > 1 && facts.kind == "Job" {
+        format!(
+            "{who} disagree on whether this Job should exist, so it runs again and again. If it has ttlSecondsAfterFinished, take that out of its manifest."
+        )
+    } else if facts.writers.len() > 1 {
+        format!(
+            "{who} disagree on whether this object should exist. Check the deleter's pruning selector and the object's owner references."
+        )
+    } else {
+        format!(
+            "{who} replaces the object instead of updating it. Look for a force or replace option, or a field that the server alters. {REPORT_IT}"
+        )
+    }
+}
+
+fn advice(facts: &Facts<'_>, _: &Clues) -> String {
     let who = &facts.who;
     if facts.writers.len() > 1 {
         format!(

@@ -4,7 +4,7 @@
 
 use super::{
     clues::Clues,
-    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, a_few},
     occurrence::Occurrence,
 };
 use crate::{change::ChangeKind, history::Act, write::Observed};
@@ -17,6 +17,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::Repeats,
     sentence: |facts| format!("changing only the order of {}", facts.place()),
     hint,
+    advice,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -28,6 +29,11 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
 }
 
 fn hint(facts: &Facts<'_>, _: &Clues) -> String {
+    let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
+    format!("{who} does not sort the list or text in {field}.{in_template} Throttling it loses nothing. {REPORT_IT}")
+}
+
+fn advice(facts: &Facts<'_>, _: &Clues) -> String {
     let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
     let what = if facts.values.iter().any(serde_json::Value::is_array) || facts.values.is_empty() {
         "the list"

@@ -4,7 +4,7 @@
 
 use super::{
     clues::Clues,
-    definition::{Counted, Definition, Facts, Level, Refusal, many},
+    definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, many},
     occurrence::Occurrence,
     signs::Sign,
 };
@@ -24,6 +24,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::AnyWrite,
     sentence: |facts| format!("rewriting {}", facts.place()),
     hint,
+    advice,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -50,6 +51,13 @@ fn drift(observed: &Observed<'_>, update: &Update<'_>, change: &Change<'_>) -> D
 }
 
 fn hint(facts: &Facts<'_>, _: &Clues) -> String {
+    let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
+    format!(
+        "{who} makes a new value for {field} on every pass.{in_template} If it is generated, set it to its present value in the configuration; if it is an error, fix what that names. {REPORT_IT}"
+    )
+}
+
+fn advice(facts: &Facts<'_>, _: &Clues) -> String {
     let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
     format!(
         "{who} makes a new value for {field} on every pass, such as a random password, a certificate or a counter. Have it keep the value that exists.{in_template}"

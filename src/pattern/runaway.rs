@@ -28,6 +28,7 @@ pub const DEFINITION: Definition = Definition {
         None => format!("adding children to {}, far more than it needs", facts.object),
     },
     hint,
+    advice,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -51,16 +52,35 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
 }
 
 fn hint(facts: &Facts<'_>, clues: &Clues) -> String {
-    if let Form::Surplus { live, wanted: Some(wanted) } = clues.form {
-        format!(
-            "At least {live} children exist where {wanted} are wanted. They probably fail at once or lose the labels that select them: read a failed child's status, and scale the owner to 0 meanwhile."
-        )
-    } else {
-        format!(
-            "{} adds children and none is ever deleted. Have it find the children that it already made, or give them a fixed name or a retention limit.",
+    let stop = match facts.kind {
+        "ReplicaSet" => {
+            "To stop it now, scale its Deployment to 0, which also stops the pods that work; a ReplicaSet's own count is put back."
+        }
+        "Deployment" => "To stop it now, run `kubectl rollout pause` on it, which leaves its pods running.",
+        _ => {
+            "To stop it now, give the namespace a ResourceQuota on the count of that kind, which also holds back others."
+        }
+    };
+    match clues.form {
+        Form::Surplus { live, wanted: Some(wanted) } => format!(
+            "At least {live} children exist where {wanted} are wanted. They probably fail at once or lose the labels that select them: read a failed child's status. {stop}"
+        ),
+        _ if facts.object.ends_with('-') => format!(
+            "{} adds objects and none is ever deleted. Check that whatever should answer or remove them is running.",
             facts.who
-        )
+        ),
+        _ => format!(
+            "{} adds children and none is ever deleted. Look for a webhook that alters each new child, or a missing retention setting. {stop}",
+            facts.who
+        ),
     }
+}
+
+fn advice(facts: &Facts<'_>, _: &Clues) -> String {
+    format!(
+        "Have {} find the children that it already made, back off when they fail, and keep only a limited number.",
+        facts.who
+    )
 }
 
 #[cfg(test)]
@@ -88,9 +108,8 @@ mod tests {
             &Clues { form: Form::Surplus { live: 40, wanted: Some(2) }, ..Clues::default() },
         );
         assert!(
-            said.starts_with(
-                "adding children to Widget main, far more than it needs. At least 40 children exist where 2"
-            ),
+            said.starts_with("adding children to Widget main, far more")
+                && said.contains("At least 40 children exist where 2"),
             "{said}"
         );
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value as Json, json};
 
-use super::{Clues, Detected, Facts, Pattern, detect};
+use super::{Clues, Definition, Detected, Facts, Pattern, detect};
 use crate::{
     change::Diff,
     history::History,
@@ -93,7 +93,7 @@ fn describe(Detected { pattern, occurrence }: &Detected<'_>) -> String {
     occurrence.fields.iter().fold(pattern.to_string(), |text, change| format!("{text} {}", change.path))
 }
 
-/// The sentence and the hint for a loop of these users on `spec.size`.
+/// The sentence, the advice and the hint for a loop of these users on `spec.size`.
 pub fn wording(pattern: Pattern, users: &[&str], clues: &Clues) -> String {
     let writers: Vec<_> = users.iter().map(|user| Writer { user: (*user).into(), ..Writer::default() }).collect();
     let writers: Vec<_> = writers.iter().map(|writer| (writer, writer.name().to_owned())).collect();
@@ -106,5 +106,6 @@ pub fn wording(pattern: Pattern, users: &[&str], clues: &Clues) -> String {
         period: Span::minutes(1),
         ..Facts::default()
     };
-    format!("{}. {}", (pattern.definition().sentence)(&facts), (pattern.definition().hint)(&facts, clues))
+    let Definition { sentence, hint, advice, .. } = pattern.definition();
+    format!("{}. {} {}", sentence(&facts), advice(&facts, clues), hint(&facts, clues))
 }

@@ -4,7 +4,7 @@
 
 use super::{
     clues::Clues,
-    definition::{Counted, Definition, Facts, Level, Refusal, a_few},
+    definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, a_few},
     occurrence::Occurrence,
 };
 use crate::{change::ChangeKind, history::Act, write::Observed};
@@ -17,6 +17,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::Repeats,
     sentence: |facts| format!("changing only the time in {}", facts.place()),
     hint,
+    advice,
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -28,6 +29,13 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
 }
 
 fn hint(facts: &Facts<'_>, _: &Clues) -> String {
+    let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
+    format!(
+        "{who} stamps {field} on every pass.{in_template} If that is a heartbeat, ignore it in the policy. {REPORT_IT}"
+    )
+}
+
+fn advice(facts: &Facts<'_>, _: &Clues) -> String {
     let (who, field, in_template) = (&facts.who, facts.field(), facts.in_template());
     if field.ends_with("lastTransitionTime") {
         format!(

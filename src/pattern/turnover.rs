@@ -21,6 +21,12 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::Never,
     sentence: |facts| format!("removing the young children of {}, which replaces them", facts.object),
     hint,
+    advice: |facts, _| {
+        format!(
+            "Have {} compare a child only by the fields that it sets, and back off before it replaces one again.",
+            facts.who
+        )
+    },
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -93,7 +99,8 @@ mod tests {
     fn it_says_what_to_change() {
         let said = wording(Pattern::Turnover, &["a"], &Clues { form: Form::Eviction, ..Clues::default() });
         assert!(
-            said.starts_with("removing the young children of Widget main, which replaces them. a evicts pods"),
+            said.starts_with("removing the young children of Widget main, which replaces them.")
+                && said.contains("a evicts pods"),
             "{said}"
         );
     }

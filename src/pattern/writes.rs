@@ -22,6 +22,7 @@ pub const DEFINITION: Definition = Definition {
     refusal: Refusal::AnyWrite,
     sentence: |facts| format!("writing to {}", facts.object),
     hint,
+    advice: |facts, _| format!("Have {} compare before it writes, and back off.", facts.who),
 };
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
@@ -71,6 +72,9 @@ mod tests {
     #[test]
     fn it_says_what_to_change() {
         let said = wording(Pattern::Writes, &["a"], &Clues::default());
-        assert!(said.starts_with("writing to Widget main. a writes more than its budget"), "{said}");
+        assert!(
+            said.starts_with("writing to Widget main.") && said.contains("a writes more than its budget"),
+            "{said}"
+        );
     }
 }

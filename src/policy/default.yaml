@@ -11,6 +11,8 @@ refuse: [fight, flap, timestamp, reorder]
 # A throttled loop gets one write through at least this often.
 maxWait: 10m
 annotateObjects: false
+# The labels that findings carry, such as [team].
+findingLabels: []
 # Refusing this many users at once means that the policy is wrong, not the writers.
 breaker: {users: 20, per: 5m}
 

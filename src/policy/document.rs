@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{
     fields::FieldGlobs,
-    limit::{Budget, Limit, MaxWait, Period},
+    limit::{Budget, Limit, MaxWait, Period, Until},
     words::{Action, ApiVersion, DocumentKind, Mode, Severity, ShowValues},
 };
 use crate::{glob::Globs, pattern::Pattern};
@@ -85,6 +85,9 @@ with_settings! {
         pub protected_writers: Option<ProtectedWriters>,
         /// Falls back to audit mode when more users than this are refused within `per`.
         pub breaker: Option<Breaker>,
+        /// The keys of the labels that findings carry, such as `team`. They are taken from the object, or else its owners.
+        #[serde(default, deserialize_with = "or_empty")]
+        pub finding_labels: Vec<String>,
         /// `false` drops the rules that `policy default` lists.
         pub builtin_rules: Option<bool>,
         /// Each setting comes from the first matching rule that sets it.
@@ -98,6 +101,14 @@ with_settings! {
         /// Shown in findings and refusals.
         #[serde(default)]
         pub name: String,
+        /// Why the rule is there.
+        #[expect(dead_code, reason = "it is for the reader")]
+        pub description: Option<String>,
+        /// From this date or time on, in UTC unless it says otherwise, the rule no longer applies.
+        #[schemars(with = "Option<String>")]
+        pub until: Option<Until>,
+        /// Shown before the usual hint of the findings that the rule matches.
+        pub hint: Option<String>,
         /// All given keys must match. With none, the rule matches every write.
         #[serde(default, rename = "match", deserialize_with = "or_empty")]
         pub matches: Match,
@@ -182,6 +193,9 @@ impl Document {
         let top = Rule {
             name: TOP_LEVEL.into(),
             matches: Match::default(),
+            description: None,
+            until: None,
+            hint: None,
             dry_run: false,
             is_built_in: false,
             action: self.action,

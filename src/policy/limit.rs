@@ -10,7 +10,7 @@ use serde::{
 
 use crate::{
     pattern::{Sign, Signs},
-    time::{Span, SpanError},
+    time::{Span, SpanError, Time},
     words::parsed,
 };
 
@@ -43,8 +43,14 @@ pub struct Period(pub Span);
 #[derive(Clone, Copy, Debug)]
 pub struct MaxWait(pub Option<Span>);
 
+/// A date or a time.
+#[derive(Clone, Copy, Debug)]
+pub struct Until(pub Time);
+
 #[derive(Debug, thiserror::Error)]
 pub enum LimitError {
+    #[error("`{0}` is not a date; write one such as 2030-01-31, or a time such as 2030-01-31T18:00:00Z")]
+    NoDate(String),
     #[error("`{0}` is not a limit; write a count and a duration, such as 12/1h, or `unlimited`")]
     Malformed(String),
     #[error("`{0}` is too short; write 1ms or more")]
@@ -159,6 +165,21 @@ impl FromStr for Period {
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         parsed(deserializer, "a duration such as 5m")
+    }
+}
+
+impl FromStr for Until {
+    type Err = LimitError;
+
+    fn from_str(text: &str) -> Result<Self, LimitError> {
+        let time = ["", "Z", "T00:00:00Z"].iter().find_map(|rest| Time::parse(&format!("{}{rest}", text.trim())));
+        time.map(Self).ok_or_else(|| LimitError::NoDate(text.into()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Until {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "a date such as 2030-01-31")
     }
 }
 

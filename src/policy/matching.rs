@@ -4,6 +4,7 @@ use super::document::{Match, Rule};
 use crate::{
     glob::Globs,
     json::Value,
+    time::Time,
     write::{Observed, Writer},
 };
 
@@ -22,6 +23,7 @@ pub struct Subject<'a> {
     /// An Event's type and reason.
     pub event: Option<(&'a str, &'a str)>,
     pub fields: &'a [&'a str],
+    pub now: Time,
 }
 
 impl<'a> Subject<'a> {
@@ -36,15 +38,25 @@ impl<'a> Subject<'a> {
             related: None,
             event: None,
             fields: &[],
+            now: Time::default(),
         }
     }
 
-    pub fn of(Observed { write, writer, resource, .. }: &'a Observed<'a>, labels: Option<Value<'a>>) -> Self {
-        Self { subresource: &write.subresource, labels, ..Self::new(resource, &write.namespace, &write.name, writer) }
+    pub fn of(Observed { write, writer, resource, now, .. }: &'a Observed<'a>, labels: Option<Value<'a>>) -> Self {
+        Self {
+            subresource: &write.subresource,
+            labels,
+            now: *now,
+            ..Self::new(resource, &write.namespace, &write.name, writer)
+        }
     }
 }
 
 impl Rule {
+    pub(super) fn holds(&self, subject: &Subject<'_>) -> bool {
+        self.until.is_none_or(|until| subject.now < until.0) && self.matches.holds(subject)
+    }
+
     /// Whether one user's writes to one object can fall now under this rule and now under another.
     pub fn tells_fields_apart(&self) -> bool {
         self.matches.reads(&|keys| keys.fields.is_some())

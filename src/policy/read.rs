@@ -1,6 +1,10 @@
 //! Reads a policy, bare or inside its ConfigMap's manifest.
 
-use super::{advice, document::Document, rules::Policy};
+use super::{
+    advice,
+    document::{Document, Rule},
+    rules::Policy,
+};
 use crate::{
     key::PolicyKey,
     pattern::Pattern,
@@ -37,6 +41,7 @@ impl Policy {
             .and_then(|documents| parse_bare(inner, &documents))
             .map_err(relocate)?;
         policy.advice = policy.advice.into_iter().map(relocate).collect();
+        policy.expiries = policy.expiries.into_iter().map(|(until, warning)| (until, relocate(warning))).collect();
         Ok(policy)
     }
 
@@ -68,7 +73,18 @@ fn parse_bare(text: &str, documents: &[Node]) -> Result<Policy, Mistake> {
     let mut content = root.to_json();
     content.sort_all_objects();
     let advice = advice::on(&document, root);
-    Ok(Policy::new(document, PolicyKey(hash_of([content.to_string().as_str()])), advice))
+    let expiry = |(rule, node): (&Rule, &Node)| {
+        let until = rule.until?.0;
+        Some((
+            until,
+            mistake(
+                node.get("until")?.place,
+                format!("this rule ended at {until}, and no longer applies; remove it, or move `until`"),
+            ),
+        ))
+    };
+    let expiries = document.rules.iter().zip(rules).filter_map(expiry).collect();
+    Ok(Policy { expiries, ..Policy::new(document, PolicyKey(hash_of([content.to_string().as_str()])), advice) })
 }
 
 fn check_budgets(rule: &Node) -> Result<(), Mistake> {

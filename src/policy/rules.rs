@@ -10,7 +10,7 @@ use super::{
 use crate::{
     key::{PolicyKey, VisibilityKey},
     pattern::Pattern,
-    time::Span,
+    time::{Span, Time},
     yaml::Mistake,
 };
 
@@ -18,7 +18,7 @@ pub const PAUSE_ANNOTATION: &str = "churnguard.io/pause";
 
 #[derive(Clone, Debug)]
 pub struct Policy {
-    mode: Mode,
+    pub(super) mode: Mode,
     /// The off switch.
     pub paused: bool,
     pub key: PolicyKey,
@@ -27,6 +27,9 @@ pub struct Policy {
     pub breaker_per: Span,
     /// Things that are legal but probably not meant.
     pub advice: Vec<Mistake>,
+    /// When each rule with an end reaches it, and the warning for that.
+    pub expiries: Vec<(Time, Mistake)>,
+    pub finding_labels: Vec<String>,
     pub(super) protected: ProtectedWriters,
     /// In the order consulted: the user's, the built-in ones, the user's top level, the default top level.
     pub(super) rules: Vec<Rule>,
@@ -57,6 +60,7 @@ impl Policy {
         let (mode, protected) =
             (document.mode.unwrap_or_default(), document.protected_writers.take().unwrap_or_default());
         let (breaker, default_breaker) = (document.breaker.unwrap_or_default(), DEFAULTS.breaker.unwrap_or_default());
+        let finding_labels = std::mem::take(&mut document.finding_labels);
         let keeps_builtin_rules = document.builtin_rules.unwrap_or(true);
         let (mut rules, top) = document.into_rules();
         for (position, rule) in rules.iter_mut().enumerate().filter(|(_, rule)| rule.name.is_empty()) {
@@ -72,6 +76,8 @@ impl Policy {
             breaker_users: breaker.users.or(default_breaker.users).unwrap_or_default() as usize,
             breaker_per: breaker.per.or(default_breaker.per).map_or(Span::ZERO, |per| per.0),
             advice,
+            expiries: Vec::new(),
+            finding_labels,
             protected,
             shortlists: Shortlists::of(&rules),
             rules,
@@ -85,7 +91,7 @@ impl Policy {
 
     /// Whether any rule looks at labels, which then have to be remembered for writes through `/scale`.
     pub fn reads_labels(&self) -> bool {
-        self.shortlists.reads_labels
+        self.shortlists.reads_labels || !self.finding_labels.is_empty()
     }
 
     /// Whether any rule has the action `reject`.

@@ -40,7 +40,7 @@ impl<'a> Scope<'a> {
     }
 
     fn holds(&self, rule: &Rule) -> bool {
-        (self.has_trials || !rule.dry_run) && rule.matches.holds(&self.subject)
+        (self.has_trials || !rule.dry_run) && rule.holds(&self.subject)
     }
 
     /// A setting from the first matching rule that has it, with that rule's position.
@@ -61,12 +61,26 @@ impl<'a> Scope<'a> {
         positions.iter().map(|position| &self.policy.rules[*position]).filter(|rule| self.holds(rule))
     }
 
+    /// Whether one of the user's own rules makes the pattern unlimited, or ignores all of the subject's fields.
+    pub fn leaves_out(&self, pattern: Pattern, per: Per) -> bool {
+        let mut setting = self.matching(&self.policy.shortlists.budgets[pattern as usize][per as usize]);
+        let ignoring = || self.matching(&self.policy.shortlists.ignoring).filter(|rule| !rule.is_built_in);
+        let (fields, is_ignored) =
+            (self.subject.fields, |path: &&str| ignoring().any(|rule| rule.ignore_fields.covers(path)));
+        setting.next().is_some_and(|rule| !rule.is_built_in && rule.budget(pattern, per) == Some(&[]))
+            || (!fields.is_empty() && fields.iter().all(is_ignored))
+    }
+
+    pub fn hint(&self) -> Option<&'a str> {
+        self.first(|rule| rule.hint.as_deref()).map(|(_, hint)| hint)
+    }
+
     pub fn show_values(&self) -> ShowValues {
         self.first(|rule| rule.show_values).map(|(_, setting)| setting).unwrap_or_default()
     }
 
     pub fn showing(&self) -> impl Iterator<Item = &'a Rule> {
-        self.policy.rules.iter().filter(|rule| !rule.safe_fields.is_empty() && rule.matches.holds(&self.subject))
+        self.policy.rules.iter().filter(|rule| !rule.safe_fields.is_empty() && rule.holds(&self.subject))
     }
 
     /// A value hidden from one writer's writes must not show in its opponent's, so only the object is matched.

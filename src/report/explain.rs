@@ -5,16 +5,25 @@ use super::{
     terminal::{Style, Terminal},
     wording,
 };
-use crate::{finding::Finding, text::counted};
+use crate::{finding::Finding, text::counted, time::Time};
 
 /// `others` are searched for its cause and its consequences.
-pub fn explain(finding: &Finding, others: &[Finding], out: &mut Terminal) {
+pub fn explain(finding: &Finding, others: &[Finding], now: Time, out: &mut Terminal) {
     out.line(Style::Bold, &format!("{} ({}, severity {})", finding.id, finding.state, finding.severity));
     out.paragraph(Style::Plain, "", &finding.summary());
     finding.message.iter().for_each(|message| out.paragraph(Style::Plain, "Event: ", message));
 
+    wording::ownership(finding).iter().for_each(|ownership| out.paragraph(Style::Plain, "", ownership));
+    out.paragraph(Style::Plain, "", &wording::proof(finding, now));
+
     out.heading("What to do");
     out.paragraph(Style::Green, "  ", &finding.hint);
+    if let Some(fix) = &finding.fix {
+        out.heading("Fix");
+        out.paragraph(Style::Plain, "  ", &format!("{}:", fix.place));
+        out.blank();
+        out.verbatim(&fix.snippet);
+    }
 
     if let Some(why) = &finding.not_refused {
         out.heading("Why nothing is refused");
@@ -54,11 +63,16 @@ pub fn explain(finding: &Finding, others: &[Finding], out: &mut Terminal) {
         }
     }
 
-    out.heading("To ignore this loop, add to the policy");
-    snippets::ignore(finding).lines().for_each(|line| out.line(Style::Plain, &format!("  {line}")));
-    out.heading("To throttle it");
-    match snippets::enforce(finding) {
-        Ok(snippet) => snippet.lines().for_each(|line| out.line(Style::Plain, &format!("  {line}"))),
-        Err(why) => out.paragraph(Style::Plain, "  ", &why.to_string()),
+    out.heading("To ignore this loop, add under rules: in the policy");
+    out.verbatim(&snippets::ignore(finding, others));
+    match snippets::throttle(finding) {
+        Ok(snippet) => {
+            out.heading("To throttle it, add under rules:");
+            out.verbatim(&snippet);
+        }
+        Err(why) => {
+            out.heading("Throttling would not help");
+            out.paragraph(Style::Plain, "  ", &why.to_string());
+        }
     }
 }

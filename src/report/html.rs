@@ -8,13 +8,13 @@ use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
-    chart::chart,
     coverage::Coverage,
     model::{Report, Status},
+    row::row,
     wording,
 };
 use crate::{
-    finding::{Finding, State, shown},
+    finding::{Finding, State},
     overview::Overview,
     policy::{Mode, Severity},
     text::{counted, printable},
@@ -24,8 +24,6 @@ const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 /// The live page carries the details of this many findings, and of those that the reader has opened.
 const DETAILED: usize = 20;
-/// Each finding of a family lists the others, so without a limit the page would grow with the square of their number.
-const CHAINED: usize = 20;
 
 static SECURITY_POLICY: LazyLock<String> = LazyLock::new(|| {
     let [style, script] =
@@ -46,9 +44,9 @@ pub fn page(report: &Report, opened: Option<&[String]>) -> String {
     let (low, pressing): (Vec<_>, Vec<_>) = families.iter().partition(|(cause, _)| cause.severity == Severity::Low);
     let article = |&(cause, consequences): &(&Finding, &[Finding])| {
         html! {
-            article {
+            article id={ "family-" (cause.id) } {
                 @for finding in [cause].into_iter().chain(consequences) {
-                    (row(finding, (cause, consequences), detailed.contains(&*finding.id)))
+                    (row(finding, (cause, consequences), detailed.contains(&*finding.id).then_some(report.as_of)))
                 }
             }
         }
@@ -69,12 +67,13 @@ pub fn page(report: &Report, opened: Option<&[String]>) -> String {
                     h1 { "churnguard" }
                     span #stamp { "as of " (wording::instant(report.as_of)) }
                     span #offline.alert role="status" hidden { "Not answering; this is the last state seen." }
+                    span #unlinked.alert role="status" hidden {}
                 }
                 main {
                     section #overview aria-label="Overview" { (overview(report, open)) }
                     div.bar {
                         h2 { "Findings" }
-                        input #filter type="search" aria-label="Filter findings" placeholder="Filter by pattern, object, writer, field, severity or state  ( / )";
+                        input #filter type="search" aria-label="Filter findings" placeholder="Filter by pattern, object, writer, field, owner, severity or state  ( / )";
                         span #shown role="status" {}
                     }
                     section #findings {
@@ -103,14 +102,16 @@ pub fn is_detailed(position: usize, finding: &Finding, opened: &[String]) -> boo
 fn overview(report: &Report, open: u64) -> Markup {
     html! {
         @for problem in report.status.iter().flat_map(|status| status.policy_error.iter().chain(&status.problems)) { p.alert { (printable(problem)) } }
+        @if let Some(scope) = &report.scope { p.alert { (printable(scope)) } }
         @if let Some(pulse) = &report.pulse { p { (printable(pulse)) } }
         @if let Some(summary) = &report.summary {
             p { (wording::replayed(summary)) }
             @if summary.without_bodies > 0 { p.alert { (wording::BLIND) } }
+            @for warning in &summary.warnings { p.alert { (printable(warning)) } }
         }
         @for sentence in report.coverage.iter().flat_map(Coverage::sentences) { p.quiet { (printable(&sentence)) } }
         div.cards {
-            div.card { h3 { "Open loops" } p.figure { (HumanCount(open)) } p.quiet { (counted(report.findings.len() as u64, "finding")) " in all, with consequences and resolved ones" } }
+            div.card { h3 { "Open loops" @if report.scope.is_some() { ", filtered" } } p.figure { (HumanCount(open)) } p.quiet { (counted(report.findings.len() as u64, "finding")) " in all, with consequences and resolved ones" } }
             @if let Some(status) = &report.status { (mode(status)) }
             @if let Some(overview) = &report.overview { (traffic(overview, report.status.as_ref())) }
         }
@@ -139,7 +140,8 @@ fn mode(status: &Status) -> Markup {
             @if status.breaker_tripped { p.warn { "The breaker has tripped." } }
             p.quiet {
                 @match &status.policy_source {
-                    Some(source) => { "Policy " (shortened_hash(status)) " from " (printable(source)) @if status.policy_error.is_some() { ", which is not usable now" } },
+                    Some(source) if status.policy_error.is_some() => { "The policy in " (printable(source)) " is not usable. An earlier one, or else the default, is in force." },
+                    Some(source) => { "Policy " (shortened_hash(status)) " from " (printable(source)) },
                     None => "The default policy",
                 }
             }
@@ -172,10 +174,10 @@ fn traffic(overview: &Overview, status: Option<&Status>) -> Markup {
 
 /// From the findings, which every kind of report has.
 fn refusals(report: &Report) -> Markup {
-    let mut rules = std::collections::BTreeMap::<&str, (u64, u64)>::new();
-    for finding in report.findings.iter().filter(|finding| finding.would_reject + finding.rejected > 0) {
-        let total = rules.entry(&finding.rule).or_default();
-        *total = (total.0 + finding.would_reject, total.1 + finding.rejected);
+    let mut rules = std::collections::BTreeMap::<String, (u64, u64)>::new();
+    for (rule, refusals) in report.findings.iter().flat_map(Finding::refusals_by_rule) {
+        let total = rules.entry(rule).or_default();
+        *total = (total.0 + refusals.would_reject, total.1 + refusals.rejected);
     }
     let mode = report.status.as_ref().map(|status| status.mode);
     let is_enforcing = mode == Some(Mode::Enforce);
@@ -184,82 +186,12 @@ fn refusals(report: &Report) -> Markup {
             div.card #refusals {
                 table {
                     tr { th { h3 { @if is_enforcing { "Refusals, by rule" } @else { "What enforcing would have refused, by rule" } } } th.number { "would be refused" } th.number { "refused" } }
-                    @for (rule, (would, did)) in rules { tr { td { (printable(rule)) } td.number { (HumanCount(would)) } td.number { (HumanCount(did)) } } }
+                    @for (rule, (would, did)) in rules { tr { td { (printable(&rule)) } td.number { (HumanCount(would)) } td.number { (HumanCount(did)) } } }
                 }
                 @if report.summary.is_some() { p.quiet { (wording::HINDSIGHT) } }
             }
         } @else if mode == Some(Mode::Audit) {
             p.quiet { "Enforcing would have refused nothing so far. Only rules with the action reject refuse." }
-        }
-    }
-}
-
-fn row(finding: &Finding, family: (&Finding, &[Finding]), is_detailed: bool) -> Markup {
-    let writers =
-        finding.writers.iter().flat_map(|entry| [Some(&entry.writer.user), entry.writer.manager.as_ref()]).flatten();
-    let words = writers
-        .map(|word| word.as_str())
-        .chain([&*finding.id, finding.state.as_str(), finding.severity.as_str(), &finding.object.resource])
-        .collect::<Vec<_>>()
-        .join(" ");
-    html! {
-        details.finding.consequence[finding.id != family.0.id].resolved[finding.state == State::Resolved] id=(finding.id) data-words=(words) {
-            summary {
-                span.pattern { (finding.pattern) }
-                span.sentence { (printable(&finding.summary())) }
-                span.numbers {
-                    span.tag.warn[finding.severity == Severity::High] { (finding.severity) }
-                    @if finding.state == State::Resolved { span.tag { "resolved" } }
-                    @if finding.rejected > 0 { span.tag.warn { (HumanCount(finding.rejected)) " refused" } }
-                    (counted(finding.count, "time"))
-                    @if finding.cost.pods_replaced > 0 { ", " (counted(finding.cost.pods_replaced, "pod")) }
-                }
-            }
-            @if is_detailed { (details(finding, family)) } @else { p.quiet.body { "Loading…" } }
-        }
-    }
-}
-
-fn details(finding: &Finding, (cause, consequences): (&Finding, &[Finding])) -> Markup {
-    let link = |other: &Finding| html! { a href={ "#" (other.id) } { (printable(&other.id)) } };
-    html! {
-        div.body {
-            (chart(finding))
-            p.hint { strong { "What to do: " } (printable(&finding.hint)) }
-            @if let Some(why) = &finding.not_refused { p.warn { strong { "Not refused: " } (printable(why)) } }
-            div.columns {
-                div {
-                    h3 { "Last writes" }
-                    @for evidence in finding.evidence.iter().rev() {
-                        div.write {
-                            span.quiet { (evidence.time.format("%H:%M:%S ")) } (printable(&wording::write(finding, evidence)))
-                            @for edit in &evidence.changes {
-                                del { "- " (printable(&edit.path)) ": " (printable(&shown(&edit.from))) }
-                                ins { "+ " (printable(&edit.path)) ": " (printable(&shown(&edit.to))) }
-                            }
-                        }
-                    }
-                }
-                dl {
-                    dt { "Finding" } dd { code { (printable(&finding.id)) } }
-                    @if let Some(message) = &finding.message { dt { "Event" } dd { (printable(message)) } }
-                    @if !consequences.is_empty() {
-                        dt { "Chain" }
-                        dd {
-                            (link(cause))
-                            @for consequence in consequences.iter().take(CHAINED) { br; "└ " (link(consequence)) }
-                            @if consequences.len() > CHAINED { br; "└ and " (HumanCount((consequences.len() - CHAINED) as u64)) " more" }
-                        }
-                    }
-                    @for (entry, name) in finding.writers.iter().zip(finding.writer_names()) {
-                        dt { "Writer" }
-                        dd { strong { (printable(&name)) } ", " (counted(entry.writes, "write")) br; (printable(&wording::user(&entry.writer))) br; (printable(&wording::manager(&entry.writer))) }
-                    }
-                    dt { "Seen" } dd { (wording::span(finding)) }
-                    dt { "Cost" } dd { (wording::cost(finding)) }
-                    dt { "Policy" } dd { (printable(&wording::rule(finding))) }
-                }
-            }
         }
     }
 }

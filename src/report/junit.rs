@@ -18,7 +18,7 @@ pub struct Case {
 pub fn of_report(report: &Report) -> String {
     let case = |(cause, consequences): (&crate::finding::Finding, _)| {
         let mut detail = Terminal::new(false);
-        explain(cause, consequences, &mut detail);
+        explain(cause, consequences, report.as_of, &mut detail);
         Case {
             class: format!("churnguard.{}", cause.pattern),
             name: cause.id.clone(),

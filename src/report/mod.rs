@@ -8,7 +8,9 @@ mod explain;
 pub mod html;
 mod json;
 pub mod junit;
+mod markdown;
 mod model;
+mod row;
 mod snippets;
 pub mod suggest;
 pub mod table;
@@ -17,6 +19,7 @@ pub mod trace;
 mod wording;
 
 pub use coverage::{Coverage, Noops, Unread};
+pub use markdown::markdown;
 
 pub use explain::explain;
 pub use json::json;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::coverage::Coverage;
 use crate::{
     busiest::Busiest,
-    finding::Finding,
+    finding::{Finding, State},
     overview::Overview,
     policy::{Mode, Severity},
     source::{Replay, Summary},
@@ -26,6 +26,9 @@ pub struct Report {
     pub overview: Option<Overview>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub busiest: Option<Busiest>,
+    /// What the findings were narrowed to, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
     /// Of a scan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coverage: Option<Coverage>,
@@ -78,12 +81,29 @@ impl Report {
         Self { overview: Some(overview), busiest: Some(busiest), summary: Some(replay.summary), ..ranked }
     }
 
-    /// Leaves out the causes below this severity, each with its consequences.
-    pub fn at_least(mut self, least: Severity) -> Self {
-        let families = self.families().into_iter().filter(|(cause, _)| cause.severity >= least);
-        self.findings =
-            families.flat_map(|(cause, consequences)| [cause].into_iter().chain(consequences)).cloned().collect();
-        self
+    /// Leaves out the causes that are not wanted, each with its consequences, and says so.
+    pub fn narrowed(mut self, is_wanted: impl Fn(&Finding) -> bool, filters: &[String]) -> Self {
+        let all = self.families();
+        let kept = all.iter().flat_map(|(cause, consequences)| {
+            let has_cause = is_wanted(cause);
+            let is_wanted = &is_wanted;
+            has_cause
+                .then_some(*cause)
+                .into_iter()
+                .chain(consequences.iter().filter(move |it| has_cause || is_wanted(it)))
+        });
+        let kept: Vec<_> = kept.cloned().collect();
+        let is_open_cause = |finding: &&Finding| finding.state == State::Open && finding.caused_by.is_none();
+        let [open, shown] = [&self.findings, &kept].map(|findings| findings.iter().filter(is_open_cause).count());
+        if !filters.is_empty() {
+            let hidden = self.findings.len() - kept.len();
+            self.scope = Some(format!(
+                "Only for {}. The filters hide {hidden}, and so {} of {open} open loops.",
+                filters.join(" "),
+                open - shown
+            ));
+        }
+        Self { findings: kept, ..self }
     }
 
     /// Each cause with its consequences. A consequence whose cause is not here stands alone.

@@ -1,10 +1,11 @@
-//! Policy rules that are ready to paste.
+//! Policy rules that are ready to paste under `rules:`.
 
 use std::collections::BTreeSet;
 
 use crate::{
     finding::Finding,
     pattern::{Pattern, Refusal},
+    policy::Limit,
     software::Role,
     time::Span,
     write::Writer,
@@ -12,102 +13,114 @@ use crate::{
 
 /// Two writes at this period span the default `maxWait`.
 const SLOW: Span = Span::minutes(5);
+const SUGGESTED_SILENCE: Span = Span::hours(30 * 24);
+const MAX_CONSEQUENCES: usize = 12;
 
 /// Why no rule can throttle a loop.
 #[derive(Debug, thiserror::Error)]
 pub enum Unrefusable {
     #[error("This pattern is only ever reported: refusing its writes would not stop it.")]
     Pattern,
-    #[error("churnguard never refuses writes to this object.")]
-    Object,
+    #[error("No rule would refuse these writes: they are exempt, create something, or bring news each time.")]
+    Writes,
     #[error(
-        "None of these writers is an ordinary service account. People and the control plane are refused only by a rule that names them in match.users."
+        "The writes that only repeat are not an ordinary service account's. People and the platform are refused only by a rule that names them in match.users."
     )]
     Writers,
 }
 
-pub fn ignore(finding: &Finding) -> String {
-    let budgets = if finding.per_writer { "writerBudgets" } else { "budgets" };
-    // Without bodies a write is held to the budget of a rewrite.
-    let pattern =
-        if finding.pattern == Pattern::Writes && !finding.per_writer { Pattern::Rewrite } else { finding.pattern };
-    format!("{}    {budgets}: {{{pattern}: unlimited}}\n", rule("ignore", finding, true))
+/// A rule for the finding, and one for each of its consequences among `others`.
+pub fn ignore(finding: &Finding, others: &[Finding]) -> String {
+    let consequences =
+        others.iter().filter(|other| other.caused_by.as_ref() == Some(&finding.id)).take(MAX_CONSEQUENCES);
+    let ignoring = |ignored: &Finding| {
+        let budgets = budgets_key(ignored);
+        // Without bodies a write is held to the budget of a rewrite.
+        let pattern =
+            if ignored.pattern == Pattern::Writes && !ignored.per_writer { Pattern::Rewrite } else { ignored.pattern };
+        let reason =
+            if ignored.id == finding.id { "Say why here".into() } else { format!("A reaction to {}", finding.id) };
+        let (head, until) = (rule("ignore", ignored, true), (finding.last_seen + SUGGESTED_SILENCE).format("%Y-%m-%d"));
+        format!(
+            "{head}    description: {}\n    # until: {until}\n    {budgets}: {{{pattern}: unlimited}}\n",
+            quoted(&reason)
+        )
+    };
+    [finding].into_iter().chain(consequences).map(ignoring).collect()
 }
 
-pub fn enforce(finding: &Finding) -> Result<String, Unrefusable> {
-    let writers = || finding.writers.iter().map(|entry| &entry.writer);
-    if finding.pattern.definition().refusal == Refusal::Never
-        || (finding.pattern == Pattern::Writes && !finding.per_writer)
-    {
+pub fn throttle(finding: &Finding) -> Result<String, Unrefusable> {
+    let (pattern, refusal) = (finding.pattern, finding.pattern.definition().refusal);
+    if refusal == Refusal::Never || (pattern == Pattern::Writes && !finding.per_writer) {
         return Err(Unrefusable::Pattern);
     }
-    if finding.object.namespace == "kube-system" || finding.object.resource.ends_with("webhookconfigurations") {
-        return Err(Unrefusable::Object);
-    }
-    let is_refusable = |writer: &&Writer| writer.is_service_account() && !writer.is(Role::Platform);
-    if !writers().any(|writer| is_refusable(&writer)) {
-        return Err(Unrefusable::Writers);
-    }
-    let mut snippet = format!(
-        "mode: enforce\n{}    action: reject\n    refuse: [{}]\n",
-        rule("throttle", finding, false),
-        finding.pattern
-    );
+    let mut repeaters = finding.writers.iter().filter(|entry| entry.repeats).map(|entry| &entry.writer).peekable();
+    repeaters.peek().ok_or(Unrefusable::Writes)?;
+    let refusable = repeaters.filter(|writer| writer.is_service_account() && !writer.is(Role::Platform));
+    // A program that a refusal leaves half done is the better winner.
+    let loser = refusable.max_by_key(|writer| writer.when_refused().is_none()).ok_or(Unrefusable::Writers)?;
+
+    let mut snippet = rule("throttle", finding, false);
+    let comment =
+        |text: &str| textwrap::wrap(text, 90).iter().map(|line| format!("    # {line}\n")).collect::<String>();
+    snippet += &comment("It only counts what it would refuse. To refuse, remove dryRun and set mode: enforce.");
+    snippet += &format!("    dryRun: true\n    action: reject\n    refuse: [{pattern}]\n");
+    // Without its signs, the limit counts the loser's writes too, whatever they look like.
+    let Limit { max, per, coalesce, .. } = finding.budget;
+    let limit = Limit { coalesce, ..Limit::new(max.max(1), per) };
+    snippet += &format!("    {}: {{{pattern}: {}}}\n", budgets_key(finding), limit.to_yaml());
     if finding.period() >= SLOW {
-        snippet += "    # Otherwise a loop this slow always finds that its turn has come.\n    maxWait: unlimited\n";
+        snippet +=
+            &(comment("Otherwise a loop this slow always finds that its turn has come.") + "    maxWait: unlimited\n");
     }
-    if finding.pattern.definition().refusal.is_risky() {
-        snippet += "    # A reconciler that stops at a refused write does not reach its real changes.\n";
-    }
-    // A new value always passes, so refusing the side that brings one would refuse nothing.
-    let has_new_values = |writer: &&Writer| {
-        let own = finding.evidence.iter().filter(|evidence| evidence.writer.same_process(writer));
-        let values: Vec<_> = own.filter_map(|evidence| evidence.changes.first()).map(|edit| &edit.to).collect();
-        values.len() > 1 && values.windows(2).all(|pair| pair[0] != pair[1])
-    };
-    let winner = writers().find(|writer| !is_refusable(writer)).or_else(|| writers().find(has_new_values));
-    let winner = winner.or_else(|| writers().find(|writer| writer.when_refused().is_some())).or(writers().next());
-    let winner =
-        winner.filter(|winner| finding.pattern == Pattern::Fight && writers().any(|other| other.user != winner.user));
-    let refused = writers().filter(|writer| is_refusable(writer) && winner != Some(writer));
-    for caution in refused.filter_map(Writer::when_refused).collect::<BTreeSet<_>>() {
-        textwrap::wrap(caution, 90).iter().for_each(|line| snippet += &format!("    # {line}\n"));
-    }
-    if let Some(winner) = winner {
-        snippet += &format!(
-            "    # The side that keeps writing. Check that it is the right one.\n    winner:\n      users: [{}]\n",
-            quoted(&winner.user)
-        );
+    let risk =
+        refusal.is_risky().then_some("A reconciler that stops at a refused write does not reach its real changes.");
+    snippet.extend(risk.into_iter().chain(loser.when_refused()).map(comment));
+    let winners = users(finding.writers.iter().map(|entry| &entry.writer).filter(|writer| writer.user != loser.user));
+    if pattern == Pattern::Fight && !winners.is_empty() {
+        snippet += &comment("The side that keeps writing. Check that it is the right one.");
+        snippet += &format!("    winner:\n      users:{}", list(&winners));
     }
     Ok(snippet)
 }
 
-fn rule(verb: &str, finding: &Finding, names_fields: bool) -> String {
-    let object = &finding.object;
-    let mut keys = Vec::new();
+fn budgets_key(finding: &Finding) -> &'static str {
+    if finding.per_writer { "writerBudgets" } else { "budgets" }
+}
+
+fn rule(verb: &str, finding: &Finding, names_users: bool) -> String {
+    let (object, mut keys) = (&finding.object, Vec::new());
     if !finding.per_writer {
         keys.push(("resources", vec![object.qualified_resource().to_string()]));
     }
     if !object.namespace.is_empty() && !finding.spans_namespaces {
         keys.push(("namespaces", vec![object.namespace.to_string()]));
     }
-    if finding.object_count <= 1 && !finding.per_writer {
+    let is_one_object = finding.object_count <= 1 && !finding.per_writer;
+    if is_one_object {
         keys.push(("names", vec![object.name.to_string()]));
-    } else if names_fields || finding.pattern != Pattern::Fight {
-        let mut users: Vec<_> = finding.writers.iter().map(|entry| entry.writer.user.to_string()).collect();
-        users.dedup();
-        keys.push(("users", users));
+    }
+    // A runaway without an owner is shared by all who add to it.
+    if (names_users || !is_one_object) && !object.name.ends_with('-') {
+        keys.push(("users", users(finding.writers.iter().map(|entry| &entry.writer))));
     }
     if !finding.fields.is_empty() && !finding.per_writer {
         keys.push(("fields", finding.fields.iter().map(|field| field.path.clone()).collect()));
     }
     keys.extend(finding.reason.clone().map(|reason| ("reasons", vec![reason])));
-    let list = |values: &Vec<String>| match &values[..] {
+    let keys: String = keys.iter().map(|(key, values)| format!("      {key}:{}", list(values))).collect();
+    format!("  - name: {}\n    match:\n{keys}", quoted(&format!("{verb}-{}", finding.id)))
+}
+
+fn users<'a>(writers: impl Iterator<Item = &'a Writer>) -> Vec<String> {
+    writers.map(|writer| writer.user.to_string()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn list(values: &[String]) -> String {
+    match values {
         [only] => format!(" [{}]\n", quoted(only)),
         _ => values.iter().fold("\n".to_owned(), |list, value| format!("{list}        - {}\n", quoted(value))),
-    };
-    let keys: String = keys.iter().map(|(key, values)| format!("      {key}:{}", list(values))).collect();
-    format!("rules:\n  - name: {}\n    match:\n{keys}", quoted(&format!("{verb}-{}", finding.id)))
+    }
 }
 
 fn quoted(text: &str) -> String {

@@ -34,6 +34,7 @@ pub fn findings(report: &Report, out: &mut Terminal) {
         };
         out.line(style, &cells("", cause, report.as_of));
         out.paragraph(if is_low { Style::Dim } else { Style::Plain }, "  ", &cause.summary());
+        wording::ownership(cause).iter().for_each(|ownership| out.paragraph(Style::Plain, "  ", ownership));
         if cause.rejected + cause.would_reject > 0 {
             out.paragraph(Style::Red, "  ", &format!("Under {}.", wording::rule(cause)));
         }
@@ -45,6 +46,11 @@ pub fn findings(report: &Report, out: &mut Terminal) {
         }
         consequences.iter().for_each(|consequence| out.line(Style::Dim, &cells("  └ ", consequence, report.as_of)));
     }
+    report
+        .scope
+        .iter()
+        .filter(|_| !families.is_empty() || report.pulse.is_none())
+        .for_each(|scope| out.paragraph(Style::Dim, "", scope));
     report.pulse.iter().for_each(|pulse| out.paragraph(Style::Plain, "", pulse));
     report.busiest.iter().for_each(|busiest| self::busiest(busiest, out));
     if let Some(coverage) = &report.coverage {

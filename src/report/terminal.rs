@@ -55,6 +55,11 @@ impl Terminal {
         self.text.push_str(&format!("{style}{line}{style:#}\n"));
     }
 
+    /// With no indent of its own, for pasting.
+    pub fn verbatim(&mut self, snippet: &str) {
+        snippet.lines().for_each(|line| self.line(Style::Plain, line));
+    }
+
     pub fn edit(&mut self, indent: &str, edit: &Edit) {
         for (style, sign, value) in [(Style::Red, '-', &edit.from), (Style::Green, '+', &edit.to)] {
             self.paragraph(style, &format!("{indent}{sign} "), &format!("{}: {}", edit.path, shown(value)));

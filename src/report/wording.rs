@@ -4,10 +4,10 @@ use indicatif::{HumanBytes, HumanCount};
 
 use crate::{
     busiest::{Busiest, Busy},
-    finding::{Evidence, Finding},
+    finding::{Evidence, Finding, Refusals},
     overview::RuleTotal,
     source::Summary,
-    text::counted,
+    text::{counted, listed},
     throttle::Decision,
     time::{Span, Time},
     write::{ManagerSource, UNKNOWN_USER, Writer},
@@ -47,13 +47,40 @@ pub fn cost(finding: &Finding) -> String {
 
 pub fn rule(finding: &Finding) -> String {
     let scope = if finding.per_writer { "per user and namespace" } else { "per object" };
-    let refusals = [(finding.rejected, "refused"), (finding.would_reject, "would have been refused")];
-    let refusals: String = refusals
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!("; {} {what}", counted(*count, "write")))
-        .collect();
+    let of_rule = |(rule, Refusals { rejected, would_reject }): (String, Refusals)| {
+        let under = if rule == finding.rule { String::new() } else { format!(" under rule {rule}") };
+        let counts = [(rejected, "refused"), (would_reject, "would have been refused")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0);
+        counts.map(move |(count, what)| format!("; {} {what}{under}", counted(count, "write")))
+    };
+    let refusals: String = finding.refusals_by_rule().into_iter().flat_map(of_rule).collect();
     format!("rule {}, budget {} {scope}, action {}{refusals}", finding.rule, finding.budget, finding.action)
+}
+
+/// What manages the object, and its labels.
+pub fn ownership(finding: &Finding) -> Option<String> {
+    let owners: Vec<_> = finding.owners().map(ToString::to_string).collect();
+    let labels: Vec<_> = finding.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let sentences = [("Managed by", owners), ("Labelled", labels)].into_iter().filter(|(_, items)| !items.is_empty());
+    Some(sentences.map(|(words, items)| format!("{words} {}.", listed(&items, "and"))).collect::<Vec<_>>().join(" "))
+        .filter(|it| !it.is_empty())
+}
+
+/// How long the loop has been silent, by which a fix shows that it has worked.
+pub fn proof(finding: &Finding, now: Time) -> String {
+    let silence = (now - finding.last_seen).max(Span::ZERO);
+    let periods = (finding.period() > Span::ZERO).then(|| counted((silence.0 / finding.period().0) as u64, "period"));
+    let last = format!(
+        "The last looping write was at {}, {} ago{}.",
+        instant(finding.last_seen),
+        silence.rounded(),
+        periods.map(|periods| format!(": {periods} since")).unwrap_or_default()
+    );
+    match finding.resolution.zip(finding.resolved_at) {
+        Some((resolution, at)) => format!("{last} It resolved as {resolution} at {}.", instant(at)),
+        None => last,
+    }
 }
 
 pub fn rule_total(total: &RuleTotal) -> String {

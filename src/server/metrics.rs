@@ -113,7 +113,7 @@ impl Metrics {
             finding_info: gauges(
                 "finding_info",
                 "1 for each of the most severe open causes, on the leader.",
-                &["id", "pattern", "severity", "namespace", "resource", "name"],
+                &["id", "pattern", "severity", "namespace", "resource", "name", "managed_by"],
             ),
             dropped: counters(
                 "dropped_effects_total",

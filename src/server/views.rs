@@ -99,7 +99,12 @@ impl Guard {
         let (metrics, status) = (&self.metrics, self.status());
         let is_open_cause = |record: &Record| record.is_open() && record.head.caused_by.is_none();
         let describe = |record: &Record| {
-            (Reverse(record.severity()), record.head.id.clone(), record.head.pattern, record.head.object.clone())
+            (
+                Reverse(record.severity()),
+                record.head.id.clone(),
+                record.head.pattern,
+                (record.head.object.clone(), record.head.managed_by.clone()),
+            )
         };
         let mut open =
             self.collect(|_, record| (self.is_leader() && is_open_cause(record)).then(|| describe(record))).await;
@@ -109,7 +114,8 @@ impl Guard {
         }
         open.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         metrics.finding_info.reset();
-        for (Reverse(severity), id, pattern, object) in open.iter().take(MAX_FINDING_SERIES) {
+        for (Reverse(severity), id, pattern, (object, owner)) in open.iter().take(MAX_FINDING_SERIES) {
+            let owner = owner.as_ref().map(|owner| format!("{}/{}", owner.kind, owner.place())).unwrap_or_default();
             let labels = [
                 id,
                 pattern.as_str(),
@@ -117,6 +123,7 @@ impl Guard {
                 &object.namespace,
                 &object.qualified_resource(),
                 &object.name,
+                &owner,
             ];
             metrics.finding_info.with_label_values(&labels).set(1);
         }

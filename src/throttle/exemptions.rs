@@ -39,9 +39,7 @@ impl Exemptions {
     pub(super) fn cover(&self, Observed { write, now, .. }: &Observed<'_>) -> bool {
         let (own, namespace) =
             (&self.identity, if write.is("", "namespaces") { &write.name } else { &write.namespace });
-        write.subresource == "eviction"
-            || write.is("coordination.k8s.io", "leases")
-            || write.namespace == "kube-system"
+        is_exempt_anywhere(write)
             || write.user == own.user
             || (!namespace.is_empty() && *namespace == own.namespace)
             || own.policy.as_ref().is_some_and(|(namespace, name)| {
@@ -81,4 +79,12 @@ impl Exemptions {
         // A deletion that was just reviewed may not be in the list yet.
         self.reviewed.values_mut().for_each(|until| *until = (*until).min(now + DELETION_ALLOWED));
     }
+}
+
+/// In any cluster and at any time. The API server sends no review for a webhook configuration.
+pub(super) fn is_exempt_anywhere(write: &Write<'_>) -> bool {
+    write.subresource == "eviction"
+        || write.is("coordination.k8s.io", "leases")
+        || write.namespace == "kube-system"
+        || (write.group == "admissionregistration.k8s.io" && write.resource.ends_with("webhookconfigurations"))
 }

@@ -31,6 +31,13 @@ struct FieldHabit {
 }
 
 impl Habit {
+    /// That of a writer whose every write is like this one.
+    pub fn like(occurrence: &Occurrence<'_>, update: &Update<'_>) -> Self {
+        let mut habit = Self::default();
+        (0..ROUNDS).for_each(|_| habit.learn(occurrence, update));
+        habit
+    }
+
     /// Whether every change is the loop's own or a passenger. `is_settled` holds for a field that has a named winner.
     pub fn explains(
         &self,

@@ -15,7 +15,7 @@ pub use exemptions::{Exemptions, Identity};
 pub use ruling::{Decision, Hold, Ruling, Spared};
 pub use turns::Turns;
 
-use self::{breaker::Breaker, losers::Losers, turns::Turn};
+use self::{breaker::Breaker, habit::Habit, losers::Losers, turns::Turn};
 use crate::{
     budget::{Account, Budgeted},
     history::{Presence, Timing},
@@ -160,6 +160,18 @@ impl Throttle {
         unless(enforcement.is_protected(&observed.writer), Spared::Platform)?;
         unless(enforcement.is_person(&observed.writer), Spared::Person)?;
         Ok(defeats)
+    }
+}
+
+/// Whether a rule that names its field and a winner could refuse such a write, were its writer not protected.
+pub fn may_be_refused(Budgeted { observed, pattern, occurrence, .. }: &Budgeted<'_>) -> bool {
+    match (pattern.definition().refusal, occurrence.substance) {
+        (Refusal::Never, _) | (_, Substance::Essential) => false,
+        _ if exemptions::is_exempt_anywhere(observed.write) => false,
+        (Refusal::AnyWrite, _) | (_, Substance::Repeat) => true,
+        (_, Substance::Changes(update)) => {
+            Habit::like(occurrence, update).explains((occurrence, update), observed.now, |_| *pattern == Pattern::Fight)
+        }
     }
 }
 

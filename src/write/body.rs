@@ -36,6 +36,7 @@ pub struct Metadata<'a> {
     pub version: u64,
     pub deleting: bool,
     pub labels: Option<Value<'a>>,
+    pub annotations: Option<Value<'a>>,
     pub managed_fields: Option<Value<'a>>,
     created: Option<Value<'a>>,
     owners: Option<Value<'a>>,
@@ -52,6 +53,7 @@ impl<'a> Metadata<'a> {
                 b"deletionTimestamp" => metadata.deleting = true,
                 b"creationTimestamp" => metadata.created = Some(member),
                 b"labels" => metadata.labels = Some(member),
+                b"annotations" => metadata.annotations = Some(member),
                 b"managedFields" => metadata.managed_fields = Some(member),
                 b"ownerReferences" => metadata.owners = Some(member),
                 _ => {}

@@ -108,7 +108,7 @@ impl Writer {
         self.caller().when_refused()
     }
 
-    fn caller(&self) -> Caller<'_, CompactString> {
+    pub fn caller(&self) -> Caller<'_, CompactString> {
         Caller { user: &self.user, manager: self.manager.as_deref(), groups: &self.groups }
     }
 

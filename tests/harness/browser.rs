@@ -87,6 +87,10 @@ impl Browser {
         self.call("/goog/cdp/execute", json!({"cmd": "Emulation.setEmulatedMedia", "params": {"features": [{"name": "prefers-color-scheme", "value": scheme}]}}));
     }
 
+    pub fn resize(&self, width: u32) {
+        self.call("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": true}}));
+    }
+
     /// Script errors, and whatever the content security policy blocked.
     pub fn errors(&self) -> Value {
         self.call("/se/log", json!({"type": "browser"}))

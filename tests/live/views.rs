@@ -1,27 +1,20 @@
-//! The terminal commands and the page, during a real fight.
+//! The terminal commands, during a real fight.
 
 use std::process::Command;
-
-use serde_json::json;
 
 use crate::{
     assert_contains, fight,
     harness::{
-        Repeater,
-        browser::{Browser, ENTER, TAB},
         churnguard,
         cluster::Cluster,
-        objects::{FINDINGS, configmap, object},
-        process::{Process, file, scratch},
-        project, run,
-        sim::{Sim, lines},
+        objects::{FINDINGS, configmap},
+        process::{Process, scratch},
+        run,
         tools::system_tool,
         wait_until,
         webhook::Webhook,
     },
 };
-
-const MARKUP: &str = "<img src=x onerror=\"document.title='owned'\"></details><script>";
 
 fn command(cluster: &Cluster, arguments: &str) -> Command {
     let mut command = churnguard();
@@ -91,14 +84,16 @@ fn findings_and_explain_read_the_cluster_as_the_user() {
     ] {
         assert_eq!(output(&format!("findings -A {filter}")).contains(&id), is_shown, "{filter}");
     }
-    assert_eq!(output(&format!("explain {id}")), output("explain -n shop cm/flags"));
+    let timeless =
+        |arguments: &str| output(arguments).lines().filter(|line| !line.contains(" ago")).collect::<String>();
+    assert_eq!(timeless(&format!("explain {id}")), timeless("explain -n shop cm/flags"));
     assert_contains!(
         output("explain ConfigMap/flags"),
         "blue",
         "named in the request",
         "+ data.value: hash:",
         "budgets: {fight: unlimited}",
-        "action: reject"
+        "dryRun: true"
     );
     assert_contains!(output("findings -A -o html"), id, "% wasted", "from ConfigMap churnguard/churnguard-policy");
     fails(&mut command(&cluster, "explain fight-nothing"), "no finding is named");
@@ -136,90 +131,4 @@ fn findings_and_explain_read_the_cluster_as_the_user() {
     });
     cluster.stop_api_server();
     fails(&mut command(&cluster, "findings"), "cannot reach the cluster");
-}
-
-#[test]
-fn the_live_page_refreshes_filters_opens_by_keyboard_and_keeps_text_as_text() {
-    let cluster = Cluster::start();
-    let (webhook, browser) = (Webhook::registered(&cluster, "action: reject\nshowValues: all", &[]), Browser::start());
-    browser.open(&webhook.ui);
-    let text = || browser.eval("document.body.innerText").as_str().unwrap().to_owned();
-    assert_contains!(text(), "No findings.", "audit");
-
-    (0..40).for_each(|_| _ = cluster.operator("looper").apply(&configmap("unchanged", 0)));
-    let writers = ["blue", "green"].map(|name| cluster.operator(name));
-    let query = "fieldManager=%3Cb%3Ebold%3C/b%3E";
-    let _fight = Repeater::every(150, move |turn| match turn % 2 {
-        0 => writers[0]
-            .patch(&format!("/api/v1/namespaces/shop/configmaps/flags?{query}"), &json!({"data": {"value": MARKUP}})),
-        _ => writers[1].apply(&configmap("flags", "\x1b[31mred")),
-    });
-    let shown = || {
-        browser.eval("[...document.querySelectorAll('article:not([hidden]) .pattern')].map((tag) => tag.textContent)")
-    };
-    wait_until("both findings", || shown().as_array().unwrap().len() == 2);
-
-    browser.press("/green");
-    assert_eq!(shown(), json!(["fight"]));
-    browser.press(&format!("{TAB}{ENTER}"));
-    wait_until("the details", || text().contains("What to do"));
-    // A refresh keeps the filter, the open finding and the focus.
-    let before = browser.eval("document.querySelector('[open] .numbers').textContent");
-    wait_until("a refresh", || browser.eval("document.querySelector('[open] .numbers').textContent") != before);
-    assert_eq!((shown(), browser.eval("document.activeElement.parentNode.open")), (json!(["fight"]), json!(true)));
-    assert_contains!(text(), MARKUP, "<b>bold</b>", r"\u{1b}[31mred", "WHAT ENFORCING WOULD HAVE REFUSED");
-    let counts = browser.eval("['img, b', 'script', '[open] svg .would', '[open] svg line.limit'].map((selector) => Math.min(1, document.querySelectorAll(selector).length))");
-    assert_eq!((counts, browser.eval("document.scripts.length")), (json!([0, 1, 1, 1]), json!(1)));
-    assert_eq!(
-        browser.eval("performance.getEntriesByType('resource').filter(({name}) => !name.startsWith(location.origin))"),
-        json!([])
-    );
-    let backgrounds = ["light", "dark"].map(|scheme| {
-        browser.prefer(scheme);
-        browser.eval("getComputedStyle(document.body).backgroundColor")
-    });
-    assert_ne!(backgrounds[0], backgrounds[1]);
-    assert_eq!(browser.errors(), json!([]));
-    assert!(!webhook.process.log().contains('\x1b'));
-}
-
-/// With SCREENSHOTS set to a folder, it also saves the README's picture there.
-#[test]
-fn a_saved_page_works_alone_with_a_thousand_findings() {
-    let (browser, mut sim) = (Browser::start(), Sim::default());
-    (0..1000 * 11).for_each(|turn| {
-        _ = sim.put(
-            &format!("team{}x{}", turn / 11, turn % 2),
-            object("v1", "ConfigMap", &format!("map-{}", turn / 11), json!({"data": {"value": turn % 2}})),
-        )
-    });
-    let save = |arguments: &[std::path::PathBuf]| {
-        format!(
-            "file://{}",
-            file("page.html", run(churnguard().args(["replay", "-o", "html"]).args(arguments)).success()).display()
-        )
-    };
-    browser.open(&save(&[file("reviews.jsonl", lines(&sim.reviews))]));
-    browser.press("/team777x");
-    assert_eq!(browser.eval("document.getElementById('shown').textContent"), "1 of 1000");
-
-    let cases = ["daemonset-template-fight", "twin-operators"]
-        .map(|case| project(&format!("tests/fixtures/cases/{case}.reviews.jsonl.gz")));
-    let policy = file(
-        "policy.yaml",
-        crate::harness::objects::policy("rules: [{name: one-owner, match: {fields: ['*.image']}, action: reject}]"),
-    );
-    browser.open(&save(&[cases[0].clone(), cases[1].clone(), "--policy".into(), policy]));
-    browser.eval("location.hash = document.querySelector('.consequence').previousSibling.id");
-    wait_until("the linked finding", || {
-        browser.eval("document.querySelector('[open] dl')?.textContent.includes('└ turnover')") == true
-    });
-    assert_eq!(browser.errors(), json!([]));
-    for (folder, scheme) in
-        std::env::var_os("SCREENSHOTS").iter().flat_map(|folder| ["light", "dark"].map(|scheme| (folder, scheme)))
-    {
-        browser.eval("scrollTo(0, 0)");
-        browser.prefer(scheme);
-        browser.screenshot(&std::path::Path::new(folder).join(format!("page-{scheme}.png")));
-    }
 }

@@ -11,11 +11,13 @@ mod identities;
 mod imports;
 mod lint;
 mod loops;
+mod owners;
 mod policy;
 mod recorded;
 mod release;
 mod scale;
 mod shipped;
+mod snippets;
 mod software;
 mod tools;
 

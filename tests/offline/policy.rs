@@ -48,41 +48,6 @@ fn the_schema_is_closed_and_knows_every_key_of_the_default_policy() {
 }
 
 #[test]
-fn the_snippets_of_explain_do_what_they_say() {
-    for case in [
-        "hpa-versus-gitops",
-        "overlapping-manifests",
-        "slow-noop",
-        "fight-over-many-objects",
-        "strip-and-restore",
-        "delete-and-recreate",
-        "hpa-without-metrics",
-        "pods-deleted-every-5m",
-    ] {
-        let recording = project(&format!("tests/fixtures/cases/{case}.reviews.jsonl.gz"));
-        let text = run(churnguard().args(["replay", "-o", "junit"]).arg(&recording)).success().replace("&quot;", "\"");
-        let snippet = |heading: &str| {
-            text.split(heading)
-                .nth(1)
-                .unwrap()
-                .lines()
-                .skip(1)
-                .map_while(|line| line.strip_prefix("  "))
-                .collect::<Vec<_>>()
-                .join("\n")
-        };
-        assert_eq!(replay_under(&policy(&snippet("To ignore this loop")), &recording)["findings"], json!([]), "{case}");
-        if !snippet("To throttle it").starts_with("This pattern is only ever reported") {
-            assert!(
-                replay_under(&policy(&snippet("To throttle it")), &recording)["findings"][0]["wouldReject"].as_u64()
-                    > Some(0),
-                "{case}"
-            );
-        }
-    }
-}
-
-#[test]
 fn a_suggestion_gives_healthy_traffic_room_and_still_reports_the_loop() {
     let mut sim = Sim::default();
     for second in 0..600 {

@@ -23,7 +23,7 @@ fn reactions_point_to_the_loop_that_drives_them() {
         (&fight["count"], &fight["cost"]["storedWrites"], &fight["cost"]["podsReplaced"]),
         (&20.into(), &21.into(), &20.into())
     );
-    assert_eq!(fight["hint"], "An autoscaler manages this field. Remove spec.replicas from what gitops applies.");
+    assert_contains!(fight["hint"], "Make gitops leave spec.replicas alone", "set-last-applied");
 }
 
 #[test]
@@ -42,10 +42,8 @@ fn hints_are_as_specific_as_the_evidence() {
         ("env-reorder", "sort the list"),
         ("overlapping-manifests", "two manifests"),
     ] {
-        assert_contains!(
-            replay(&project(&format!("tests/fixtures/cases/{case}.reviews.jsonl.gz")))["findings"][0]["hint"],
-            hint
-        );
+        let finding = replay(&project(&format!("tests/fixtures/cases/{case}.reviews.jsonl.gz")))["findings"][0].take();
+        assert_contains!(format!("{} {}", finding["hint"], finding["advice"]), hint);
     }
 }
 

@@ -10,7 +10,11 @@ data:
   policy.yaml: |
     apiVersion: churnguard.io/v1
     kind: Policy
-    {{- with omit .Values.policy "apiVersion" "kind" }}
+    {{- with omit .Values.policy "apiVersion" "kind" "rules" }}
     {{- toYaml . | nindent 4 }}
+    {{- end }}
+    rules:
+    {{- with .Values.policy.rules }}
+    {{- toYaml . | nindent 6 }}
     {{- end }}
 {{- end }}

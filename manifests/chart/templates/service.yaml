@@ -22,7 +22,8 @@ spec:
     matchLabels:
       {{- include "churnguard.selector" . | nindent 6 }}
   endpoints:
-    - port: metrics
+    # Otherwise a finding's namespace would be replaced by churnguard's own.
+    - {port: metrics, honorLabels: true}
 {{- end }}
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}

@@ -8,3 +8,13 @@ writers:
   - {role: library, managers: [helm, Helm]}
   # Flux runs Helm as a library.
   - {role: applier, managers: [helm-controller]}
+marks:
+  - {tool: helm, kind: Release, annotation: meta.helm.sh/release-name, namespace: meta.helm.sh/release-namespace}
+versionLabels: [helm.sh/chart]
+fixes:
+  # Leaving the field out would reset the count to 1 at the next upgrade.
+  - kind: Release
+    field: spec.replicas
+    where: In the chart of release {owner}, in place of replicas in the template of this object
+    snippet: |
+      replicas: {{ lookup {apiVersion} {kind} {namespace} {name} | dig "spec" "replicas" 1 }}

@@ -120,3 +120,10 @@ writers:
   - {role: library, managers: [kube-controller-manager, kubectl, kubectl-*]}
   # What a client is called whose author gave it no name.
   - {role: library, managers: [manager, controller, operator, main, unknown, Go-http-client, OpenAPI-Generator]}
+versionLabels: [app.kubernetes.io/version]
+fixes:
+  # A client-side apply deletes what its last manifest had and its next one lacks.
+  - managers: [kubectl-client-side-apply]
+    where: Take the field out of the manifest, and run this before it is next applied
+    snippet: |
+      kubectl apply set-last-applied --filename MANIFEST

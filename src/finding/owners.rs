@@ -1,0 +1,73 @@
+//! Whose a finding's objects are: what manages them, and their labels.
+
+use super::{model::Finding, reveal::Reveal};
+use crate::{
+    budget::Budgeted,
+    change::push_key,
+    history::Ownership,
+    text::shortened,
+    write::{ManagedBy, ObjectRef},
+};
+
+const MAX_OWNERS: usize = 6;
+const MAX_NAMES: usize = 100;
+
+/// `chain` is the finding's object and then its owners. The nearest one that says anything counts.
+pub fn note(
+    finding: &mut Finding,
+    Budgeted { observed, occurrence, scope, .. }: &Budgeted<'_>,
+    chain: &[Ownership],
+    reveal: &Reveal<'_>,
+) {
+    let may_show = |[map, key]: [&str; 2]| {
+        let mut path = format!("metadata.{map}");
+        push_key(&mut path, key);
+        !reveal.is_listed(&path)
+    };
+    // Two releases that claim one object take turns at its mark, so both versions are read.
+    let write = observed.write;
+    let bodies =
+        || write.old.iter().chain(&write.new).filter(|_| write.carries_object() && occurrence.recurrence.is_none());
+    let own = bodies().filter(|_| occurrence.related.is_none()).flat_map(|body| body.managed_by(&observed.writer));
+    let remembered = chain.iter().find_map(|ownership| ownership.managed_by.as_deref()).unwrap_or_default();
+    for owner in own.chain(remembered.iter().cloned()).filter(|owner| may_show(owner.path)) {
+        add(finding, owner);
+    }
+    if let Some(mut versions) = bodies().next_back().map(|body| body.versions()).filter(|versions| !versions.is_empty())
+    {
+        versions.retain(|key, _| may_show(["labels", key]) && reveal.shows_values());
+        finding.versions = versions;
+    }
+    let labels = || {
+        chain
+            .iter()
+            .filter_map(|ownership| Some(ownership.labels.as_ref()?.root()))
+            .chain(bodies().filter_map(|body| body.metadata.labels))
+    };
+    let label = |key: &String| {
+        Some((key.clone(), shortened(&labels().find_map(|labels| labels.get(key)?.as_str())?, 64).into()))
+    };
+    finding.labels =
+        scope.policy.finding_labels.iter().filter(|key| may_show(["labels", key])).filter_map(label).collect();
+}
+
+/// Lists the object, once there are several.
+pub fn note_object(finding: &mut Finding, object: &ObjectRef) {
+    if finding.object_count > 1 {
+        for ObjectRef { namespace, name, .. } in [&finding.object, object] {
+            for (list, text) in [(&mut finding.namespaces, namespace), (&mut finding.object_names, name)] {
+                if list.len() < MAX_NAMES && !text.is_empty() && !list.contains(text.as_str()) {
+                    list.insert(text.to_string());
+                }
+            }
+        }
+    }
+}
+
+fn add(finding: &mut Finding, owner: ManagedBy) {
+    if finding.managed_by.is_none() {
+        finding.managed_by = Some(owner);
+    } else if finding.also_managed_by.len() < MAX_OWNERS && !finding.owners().any(|known| known.is(&owner)) {
+        finding.also_managed_by.push(owner);
+    }
+}

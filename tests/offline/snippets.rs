@@ -1,0 +1,107 @@
+//! The rules that `explain` offers, pasted as they are printed.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::{
+    assert_contains,
+    harness::{
+        churnguard,
+        objects::{configmap, policy},
+        process::file,
+        project, run,
+        sim::{Sim, lines},
+    },
+    policy::replay_under,
+    recording, replay,
+};
+
+/// The policy of a default install.
+fn shipped() -> String {
+    let manifests = std::fs::read_to_string(project("manifests/install.yaml")).unwrap();
+    let manifests: Vec<Value> = serde_saphyr::from_multiple(&manifests).unwrap();
+    manifests.iter().find_map(|manifest| manifest["data"]["policy.yaml"].as_str()).unwrap().into()
+}
+
+/// The rule that ignores the finding, and the one that throttles it, which may be empty.
+fn snippets(report: &Value, id: &Value) -> [String; 2] {
+    let saved = file("report.json", report.to_string());
+    let text = run(churnguard().args(["explain", id.as_str().unwrap(), "--from"]).arg(saved)).success();
+    ["To ignore this loop", "To throttle it"].map(|heading| {
+        let lines = text.split(heading).nth(1).unwrap_or_default().lines().skip(1);
+        lines.take_while(|line| !line.is_empty()).map(|line| format!("{line}\n")).collect()
+    })
+}
+
+fn ids(report: &Value, is_wanted: impl Fn(&Value) -> bool) -> Vec<String> {
+    let wanted = report["findings"].as_array().unwrap().iter().filter(|finding| is_wanted(finding));
+    let mut ids: Vec<_> = wanted.map(|finding| finding["id"].to_string()).collect();
+    ids.sort();
+    ids
+}
+
+fn fault(path: &Path) -> Option<String> {
+    let report = replay(path);
+    let id = &report["findings"][0]["id"];
+    let [ignore, throttle] = snippets(&report, id);
+    let check = run(churnguard().args(["policy", "check"]).arg(file("policy.yaml", shipped() + &throttle + &ignore)));
+    if !check.stdout.contains("is valid: mode audit") {
+        return Some(check.stderr);
+    }
+    let (left, others) = (
+        ids(&replay_under(&(shipped() + &ignore), path), |_| true),
+        ids(&report, |finding| finding["id"] != *id && finding["causedBy"] != *id),
+    );
+    if left != others {
+        return Some(format!("ignoring leaves {left:?} and not {others:?}:\n{ignore}"));
+    }
+    let would_refuse = |finding: &Value| finding["wouldReject"].as_u64() > Some(0);
+    let is_idle = !throttle.is_empty() && ids(&replay_under(&(shipped() + &throttle), path), would_refuse).is_empty();
+    is_idle.then(|| format!("throttling refuses nothing:\n{throttle}"))
+}
+
+#[test]
+fn both_do_what_they_say_for_every_recorded_loop() {
+    let labels = std::fs::read_to_string(project("tests/fixtures/cases/expected.json")).unwrap();
+    let labels: serde_json::Map<String, Value> = serde_json::from_str(&labels).unwrap();
+    let loops: Vec<_> = labels.iter().filter(|(_, label)| !label["pattern"].is_null()).map(|(case, _)| case).collect();
+    let path = |case: &str| {
+        let has = |name: &String| {
+            ["gz", "zst"].iter().any(|ending| project(&format!("tests/fixtures/cases/{name}.{ending}")).exists())
+        };
+        let name = ["reviews.jsonl", "audit.log"].map(|form| format!("{case}.{form}")).into_iter().find(has).unwrap();
+        file(&name, recording(&name))
+    };
+    let faults: Vec<_> = loops.iter().filter_map(|case| Some(format!("{case}: {}", fault(&path(case))?))).collect();
+    assert!(loops.len() > 30 && faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn ignoring_one_loop_leaves_its_neighbours_and_ends_at_its_time() {
+    let mut sim = Sim::default();
+    for turn in 0..24 {
+        sim.wait(1.0);
+        sim.put(["a", "b"][turn % 2], configmap("ours", turn % 2));
+        sim.put(["c", "d"][turn % 2], configmap("theirs", turn % 2));
+    }
+    let path = file("reviews.jsonl", lines(&sim.reviews));
+    let report = replay(&path);
+    let ours = report["findings"].as_array().unwrap().iter().find(|finding| finding["object"]["name"] == "ours");
+    let [ignore, _] = snippets(&report, &ours.unwrap()["id"]);
+    let names = |policy: &str| {
+        let findings = replay_under(policy, &path)["findings"].take();
+        findings.as_array().unwrap().iter().map(|finding| finding["object"]["name"].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(names(&(shipped() + &ignore.replace("# until", "until"))), [json!("theirs")]);
+
+    let expired = shipped() + &ignore + "    until: 2020-01-01\n";
+    assert_eq!(names(&expired).len(), 2);
+    assert_contains!(
+        run(churnguard().args(["policy", "check"]).arg(file("policy.yaml", expired))).stderr,
+        "no longer applies"
+    );
+
+    let hinted = replay_under(&policy("rules: [{match: {names: [ours]}, hint: Ask the shop team.}]"), &path);
+    assert_eq!(ids(&hinted, |finding| finding["hint"].as_str().unwrap().starts_with("Ask the shop team.")).len(), 1);
+}
