@@ -1,8 +1,8 @@
 IMAGE ?= churnguard:$(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
 CONTAINER_TOOL ?= $(shell command -v podman || echo docker)
-SCRIPTS = .ci/run certs/generate tests/fuzz/run tests/install-package
+SCRIPTS = .ci/run certs/generate tests/fuzz/run tests/install-package tests/pod/run tests/pod/cluster
 
-.PHONY: build install demo explore test lint lint-scripts bench soak fuzz certs manifests image
+.PHONY: build install demo explore test lint lint-scripts bench soak fuzz certs manifests image images pod-test
 
 build:
 	cargo build --release --locked
@@ -53,3 +53,11 @@ manifests:
 
 image:
 	$(CONTAINER_TOOL) build $(IMAGE_FLAGS) --tag $(IMAGE) .
+
+# One image for both architectures. docker pushes it at once, as it cannot keep one; podman has `manifest push`.
+images:
+	$(CONTAINER_TOOL) $(if $(findstring podman,$(CONTAINER_TOOL)),build --manifest,buildx build --push --tag) $(IMAGE) --platform linux/amd64,linux/arm64 $(IMAGE_FLAGS) .
+
+# The image as a real pod from the chart, under a real kubelet. Needs root.
+pod-test:
+	tests/pod/run

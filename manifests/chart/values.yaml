@@ -1,9 +1,16 @@
+# false renders nothing, for use as a subchart.
+enabled: true
+# Set by a parent chart, and not read.
+global: {}
+
 # The image that `make image` builds.
 image:
   # Where you pushed it.
   repository: churnguard
   # Empty means the chart's appVersion.
   tag: ""
+  # Such as sha256:4f1a…, to pin it.
+  digest: ""
   # Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
   # Names of Secrets for a private registry.
@@ -12,8 +19,13 @@ image:
 # One replica leads and the others relay to it, so more than two add little.
 replicas: 2
 
-# Render the Namespace too, with the restricted Pod Security level. For `helm template`; `helm install` has --create-namespace.
+# Render the Namespace too, with the strictest Pod Security level that fits. For `helm template`; `helm install` has --create-namespace.
 createNamespace: false
+
+# The ChurnFinding CRD.
+crds:
+  # false leaves it to you, and keeps the findings when the release is uninstalled.
+  install: true
 
 # The policy, without its apiVersion and kind. `churnguard policy default` prints every default.
 policy:
@@ -27,16 +39,20 @@ existingPolicyConfigMap: ""
 # Allow enforce mode although any pod that reaches the port can forge reviews and get a writer refused.
 acceptForgedReviews: false
 
-# Grant the right to patch watched objects. It is also granted when `policy` sets annotateObjects.
+# Grant the right to patch the default kinds and customResourceGroups. It is also granted when `policy` sets annotateObjects.
 annotateObjects: false
 
 # Which writes the API server sends.
 webhook:
   # default: workloads, pods and the usual configuration, network and RBAC kinds.
-  # everything: all kinds but Leases, Events, Nodes and access reviews. Needs Kubernetes 1.30 or later.
+  # everything: all kinds but Leases, Events, Nodes and access reviews. Needs Kubernetes 1.28 or later.
   preset: default
-  # API groups whose resources are all added, with their status and scale. For example [argoproj.io].
+  # Add every custom resource with its status and scale, also kinds that are installed later. Left out before Kubernetes 1.28.
+  customResources: true
+  # API groups that are added on any version, and without customResources. For example [argoproj.io].
   customResourceGroups: []
+  # API groups to leave out, whatever else adds them.
+  excludeGroups: []
   # Send Secrets too. Their values never leave the process.
   secrets: false
   # A second entry for the workloads and pods of kube-system, where nothing is ever refused.
@@ -45,9 +61,24 @@ webhook:
   excludeNamespaces: []
   # After this long the API server goes on without churnguard. 1 or 2.
   timeoutSeconds: 2
+  # Where the pods listen. Private GKE clusters let the control plane reach 10250.
+  port: 8443
+  # Annotations for the webhook configuration.
+  annotations:
+    # Keeps AKS from editing it.
+    admissions.enforcer/disabled: "true"
 
 # Watch the cluster's Events for ones that repeat.
 watchEvents: true
+# Kinds to follow by watch, as a webhook must not hold them up. Plurals with their group, such as machines.cluster.x-k8s.io.
+watchResources: [nodes]
+
+# Run in the nodes' network, for a control plane that cannot reach pods, as on EKS with an overlay.
+hostNetwork: false
+# The port of the probes and the metrics. Under hostNetwork it must be free on the nodes.
+metricsPort: 8080
+# The port of the page, on loopback. The same holds for it.
+pagePort: 8081
 
 # The serving certificate.
 certificates:
@@ -78,6 +109,22 @@ serviceMonitor:
   enabled: false
   # Labels by which your Prometheus selects it.
   labels: {}
+  # Such as 30s. Empty means Prometheus's own.
+  interval: ""
+
+# The shipped alerts.
+prometheusRule:
+  # Needs the PrometheusRule CRD.
+  enabled: false
+  # Labels by which your Prometheus selects it.
+  labels: {}
+
+# The shipped dashboard, as a ConfigMap.
+dashboard:
+  # For Grafana's sidecar.
+  enabled: false
+  # Labels by which the sidecar finds it.
+  labels: {grafana_dashboard: "1"}
 
 # The most memory for the history. Raise the memory limit with it.
 historySize: 48Mi
@@ -91,6 +138,16 @@ resources:
 
 # More flags for `churnguard serve`.
 extraArgs: []
+# Labels for every object, the pods too.
+commonLabels: {}
+# Labels for the pods.
+podLabels: {}
+# The pods' security context. It names no user, so that OpenShift can pick one.
+podSecurityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+# The container's.
+securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+# The pods' affinity.
+affinity: {}
 # Annotations for the pods.
 podAnnotations: {}
 # The pods' priority class.

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::{
         discovery::Discovery,
-        reader::{Reader, Transition},
+        reader::{NoPulse, Reader, Transition},
     },
     finding::{Finding, State},
     product::NAME,
@@ -101,17 +101,22 @@ impl List {
             .collect();
         let mut report = Report::new(findings, Timestamp::now().into()).narrowed(|finding| self.wants(finding), &given);
         report.findings.retain(|finding| self.wants(finding));
-        if report.findings.is_empty() || self.output == Format::Html {
+        let pulse = reader.add_pulse(&self.install_namespace, &mut report).await;
+        if report.findings.is_empty() || self.output == Format::Html || matches!(pulse, Err(NoPulse::Silent { .. })) {
             let filtered =
                 (report.findings.is_empty() && unfiltered > 0).then(|| format!("The filters hide {unfiltered}. "));
             let place = namespace.as_ref().map(|namespace| format!("That is in namespace {namespace}; -A reads all. "));
-            report.pulse = Some(filtered.into_iter().chain(place).collect());
-            reader.add_pulse(&self.install_namespace, &mut report).await;
+            let pulse = pulse.unwrap_or_else(|why_not| why_not.to_string());
+            report.pulse = Some(filtered.into_iter().chain(place).chain([pulse]).collect());
         }
         if !self.watch {
             return print(&self.output.render(&report)).map(|()| ExitCode::SUCCESS);
         }
-        report.pulse.iter().for_each(|pulse| complain("note", &format!("No findings yet. {pulse}")));
+        match (report.blindness(), &report.pulse) {
+            (Some(blindness), _) => complain("warning", &blindness),
+            (None, Some(pulse)) if report.findings.is_empty() => complain("note", &format!("No findings yet. {pulse}")),
+            (None, pulse) => pulse.iter().for_each(|pulse| complain("warning", pulse)),
+        }
         // Whoever watches the open findings wants to see them end.
         let has_ended = |transition, finding: &Finding| {
             transition == Transition::Resolved && self.wants(&Finding { state: State::Open, ..finding.clone() })
@@ -197,7 +202,10 @@ impl Explain {
                 .map(|all| all.into_iter().filter(|finding| self.is_in_scope(finding)).collect());
             found = if has_it(&everywhere) { everywhere } else { found };
         }
-        Ok((Report::new(found?, Timestamp::now().into()), selection))
+        let mut report = Report::new(found?, Timestamp::now().into());
+        _ = reader.add_pulse(NAME, &mut report).await;
+        report.blindness().iter().for_each(|blindness| complain("warning", blindness));
+        Ok((report, selection))
     }
 
     fn selection(&self) -> Option<Selection> {

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cluster;
+mod doctor;
 mod filters;
 mod input;
 mod offline;
@@ -20,7 +21,7 @@ use crate::product::NAME;
 
 /// Names the controllers that hot-loop, fight over fields or recreate objects, and holds them to a budget.
 #[derive(Parser)]
-#[command(name = NAME, version, max_term_width = 100, after_help = "Exit status: 0 on success; 1 for findings under lint or --fail-on-findings; 2 for bad usage or input.")]
+#[command(name = NAME, version, max_term_width = 100, after_help = "Exit status: 0 on success; 1 for findings under lint or --fail-on-findings, and when doctor finds a fault; 2 for bad usage or input.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -38,6 +39,8 @@ enum Command {
     Findings(cluster::List),
     /// Show one finding in full, with what to do about it
     Explain(cluster::Explain),
+    /// Check that an install works, and say how to fix what does not
+    Doctor(doctor::Doctor),
     /// Find loops in recorded reviews or audit logs
     Replay(offline::Replay),
     /// Find fights in manifests before they are applied
@@ -61,6 +64,7 @@ pub fn run() -> ExitCode {
         Command::Serve(serve) => serve.run(),
         Command::Findings(findings) => findings.run(),
         Command::Explain(explain) => explain.run(),
+        Command::Doctor(doctor) => doctor.run(),
         Command::Replay(replay) => replay.run(),
         Command::Lint(lint) => lint.run(),
         Command::Policy(command) => command.run(),

@@ -82,6 +82,15 @@ pub struct Serve {
     /// Watch the cluster's Events for ones that repeat
     #[arg(long, env = "CHURNGUARD_WATCH_EVENTS", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, default_value = "true", default_missing_value = "true", value_parser = BoolishValueParser::new())]
     watch_events: bool,
+    /// Kinds to follow by watch, because a webhook must not hold up their writes. Empty for none
+    #[arg(
+        long,
+        env = "CHURNGUARD_WATCH_RESOURCES",
+        value_name = "KINDS",
+        value_delimiter = ',',
+        default_value = "nodes"
+    )]
+    watch_resources: Vec<String>,
 
     /// The most ChurnFinding objects to keep
     #[arg(long, env = "CHURNGUARD_MAX_FINDINGS", value_name = "COUNT", default_value_t = 500)]
@@ -244,6 +253,12 @@ impl Serve {
             }),
             advertise: advertise.filter(|_| self.leader_elect),
             watches_events: self.watch_events,
+            watched: self
+                .watch_resources
+                .iter()
+                .filter(|kind| !kind.is_empty())
+                .map(|kind| kind.parse().map_err(|error| anyhow!("--watch-resources {kind}: {error}")))
+                .collect::<Result<_, _>>()?,
             caps: Caps { per_namespace: self.max_findings_per_namespace, total: self.max_findings },
         })
     }

@@ -14,6 +14,12 @@ pub struct Target {
     /// Read every namespace, and what is in none
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Connection {
     /// [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -25,10 +31,16 @@ pub struct Target {
     as_user: Option<String>,
 }
 
+impl Connection {
+    pub async fn open(&self) -> anyhow::Result<Login> {
+        Ok(Login::new(self.kubeconfig.as_deref(), self.context.clone(), self.as_user.clone()).await?)
+    }
+}
+
 impl Target {
     /// The login, and the namespace unless all are wanted.
     pub async fn connect(&self) -> anyhow::Result<(Login, Option<String>)> {
-        let login = Login::new(self.kubeconfig.as_deref(), self.context.clone(), self.as_user.clone()).await?;
+        let login = self.connection.open().await?;
         let own = || login.client.default_namespace().to_owned();
         let namespace = (!self.all_namespaces).then(|| self.namespace.clone().unwrap_or_else(own));
         Ok((login, namespace))

@@ -8,6 +8,13 @@ use std::{
 
 use axum::http::Request;
 use futures::StreamExt;
+use k8s_openapi::api::{
+    authentication::v1::UserInfo,
+    authorization::v1::{
+        ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+        SubjectAccessReviewSpec,
+    },
+};
 use kube::{
     Api, Client, Config, Resource,
     api::{ApiResource, GroupVersionKind, PatchParams, PostParams},
@@ -16,8 +23,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::context::Cluster;
-use crate::{product::NAME, text::shortened};
+use crate::{product::NAME, server::Guard, text::shortened};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const BUSY_TRIES: usize = 4;
@@ -25,7 +31,7 @@ pub const RETRY: Duration = Duration::from_secs(1);
 /// A watch is renewed this often, which bounds how long a dead connection goes unnoticed.
 pub const WATCH_SECONDS: u32 = 60;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     /// The API server's own words name the user, the verb and the resource.
     #[error("{}{}", shortened(.1, 400), if *.0 == 403 { "; grant that in RBAC" } else { "" })]
@@ -156,40 +162,62 @@ pub fn resource(group: &str, version: &str, kind: &str, plural: &str) -> ApiReso
     ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
 }
 
-impl Cluster {
-    /// Lists and watches for ever, and reports its health as `task`.
-    pub(super) async fn follow<K>(
-        &self,
-        task: &'static str,
-        api: Api<K>,
-        fields: &str,
-        mut handle: impl FnMut(watcher::Event<K>),
-    ) where
-        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-    {
-        let mut pauses = backoff();
-        loop {
-            let mut events =
-                watcher(api.clone(), watcher::Config::default().fields(fields).timeout(WATCH_SECONDS)).boxed();
-            // Starting over after any error lists again, which shows at once that the task has recovered.
-            while let Some(event) = events.next().await {
-                match event.map_err(Failure::from) {
-                    Ok(event) => {
-                        if matches!(event, watcher::Event::InitDone) {
-                            self.guard.set_healthy(task);
-                        } else if matches!(event, watcher::Event::Apply(_)) {
-                            pauses.reset();
-                        }
-                        handle(event);
+/// Lists and watches for ever, and reports its health as `task`.
+pub async fn follow<K>(
+    guard: &Guard,
+    task: &'static str,
+    api: Api<K>,
+    fields: &str,
+    mut handle: impl FnMut(watcher::Event<K>),
+) where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let mut pauses = backoff();
+    loop {
+        let mut events = watcher(api.clone(), watcher::Config::default().fields(fields).timeout(WATCH_SECONDS)).boxed();
+        // Starting over after any error lists again, which shows at once that the task has recovered.
+        while let Some(event) = events.next().await {
+            match event.map_err(Failure::from) {
+                Ok(event) => {
+                    if matches!(event, watcher::Event::InitDone) {
+                        guard.set_healthy(task);
+                    } else if matches!(event, watcher::Event::Apply(_)) {
+                        pauses.reset();
                     }
-                    Err(expired) if expired.is(410) => break,
-                    Err(failure) => {
-                        self.guard.set_health(task, Err(failure));
-                        break;
-                    }
+                    handle(event);
+                }
+                Err(expired) if expired.is(410) => break,
+                Err(failure) => {
+                    guard.set_health(task, Err(failure));
+                    break;
                 }
             }
-            tokio::time::sleep(pauses.next().unwrap_or(RETRY)).await;
         }
+        tokio::time::sleep(pauses.next().unwrap_or(RETRY)).await;
     }
+}
+
+/// Whether `user` may do this. Without one, the caller is meant.
+pub async fn may(client: &Client, user: Option<&UserInfo>, action: ResourceAttributes) -> Result<bool, Failure> {
+    let (resource_attributes, post) = (Some(action), PostParams::default());
+    let status = match user {
+        Some(UserInfo { username, groups, .. }) => {
+            let spec = SubjectAccessReviewSpec {
+                resource_attributes,
+                user: username.clone(),
+                groups: groups.clone(),
+                ..Default::default()
+            };
+            bounded(Api::all(client.clone()).create(&post, &SubjectAccessReview { spec, ..Default::default() }))
+                .await?
+                .status
+        }
+        None => {
+            let spec = SelfSubjectAccessReviewSpec { resource_attributes, ..Default::default() };
+            bounded(Api::all(client.clone()).create(&post, &SelfSubjectAccessReview { spec, ..Default::default() }))
+                .await?
+                .status
+        }
+    };
+    Ok(status.is_some_and(|status| status.allowed))
 }

@@ -109,7 +109,19 @@ impl Cluster {
                 Some(data.iter().map(|(key, value)| (key.clone(), ByteString(value.clone().into_bytes()))).collect());
             let written = match secret.metadata.name.replace(settings.secret.clone()) {
                 Some(_) => bounded(secrets.replace(&settings.secret, &api::post(), &secret)).await,
-                None => bounded(secrets.create(&api::post(), &secret)).await,
+                None => match bounded(secrets.create(&api::post(), &secret)).await {
+                    // RBAC can limit a creation to one name only if it is an apply. The next round fills it in.
+                    Err(denied) if denied.is(403) => {
+                        let empty = Patch::Apply(
+                            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": settings.secret}}),
+                        );
+                        match bounded(secrets.patch(&settings.secret, &api::patch(), &empty)).await {
+                            Ok(_) => return Ok(false),
+                            failure => failure,
+                        }
+                    }
+                    created => created,
+                },
             };
             match written {
                 Err(failure) if failure.is(409) => return Ok(false),

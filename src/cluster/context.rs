@@ -1,17 +1,22 @@
 //! What every task that talks to the API server shares.
 
 use std::{
+    collections::BTreeSet,
     path::PathBuf,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
 };
 
+use k8s_openapi::api::authentication::v1::UserInfo;
 use kube::Client;
 use tokio::sync::{Mutex, mpsc};
 
+use super::registration::{Namespaces, Registration, bare_labels};
 use crate::{
     server::{Effect, Guard},
     time::Span,
+    write::Selection,
 };
+use tokio_util::sync::CancellationToken;
 
 pub struct Settings {
     pub namespace: String,
@@ -23,6 +28,7 @@ pub struct Settings {
     /// Where other replicas reach this one. Set only with leader election.
     pub advertise: Option<String>,
     pub watches_events: bool,
+    pub watched: Vec<Selection>,
     pub caps: Caps,
 }
 
@@ -45,6 +51,32 @@ pub(super) struct Cluster {
     pub guard: Arc<Guard>,
     pub settings: Settings,
     pub effects: Mutex<mpsc::Receiver<Effect>>,
+    pub coverage: parking_lot::Mutex<Coverage>,
+    /// Cancelled once the namespaces have been listed, and once the webhook configuration has been read too.
+    pub knows_namespaces: CancellationToken,
+    pub knows_coverage: CancellationToken,
+    /// Who the API server takes churnguard for.
+    pub account: OnceLock<UserInfo>,
+}
+
+#[derive(Default)]
+pub(super) struct Coverage {
+    pub registration: Registration,
+    pub namespaces: Namespaces,
+    /// The kinds that reviews come for.
+    pub admitted: BTreeSet<String>,
+    /// Those that are followed by a watch.
+    pub watched: BTreeSet<String>,
+}
+
+impl Coverage {
+    /// What has no namespace is never left out.
+    pub fn leaves_out(&self, namespace: &str) -> bool {
+        match self.namespaces.get(namespace) {
+            Some(labels) => self.registration.leaves_out(labels),
+            None => !namespace.is_empty() && self.registration.leaves_out(&bare_labels(namespace)),
+        }
+    }
 }
 
 impl Cluster {

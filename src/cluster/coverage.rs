@@ -1,57 +1,55 @@
-//! Finds the kinds that exist and that no review will come for, so that silence is not taken for health.
+//! Which namespaces and kinds churnguard is to see, as far as the cluster has told it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, ResourceExt, core::PartialObjectMeta, runtime::watcher::Event};
 
 use super::{
-    api::{Failure, bounded},
+    api,
     context::Cluster,
+    registration::{Namespaces, bare_labels},
 };
-use crate::write::qualified;
-
-const EVERY: Duration = Duration::from_secs(120);
 
 impl Cluster {
-    pub(super) async fn survey_coverage(self: Arc<Self>) {
-        loop {
-            // The configuration may have another name, and this is only for the page, so a failure is no problem.
-            let survey = self.unwatched().await;
-            let pause = if survey.is_ok() { EVERY } else { EVERY / 12 };
-            *self.guard.unwatched.lock() = survey.unwrap_or_default();
-            tokio::time::sleep(pause).await;
-        }
+    /// Follows their labels, and which are being deleted: that may have begun before this replica led.
+    pub(super) async fn watch_namespaces(self: Arc<Self>) {
+        let (mut listed, mut terminating) = (Namespaces::new(), BTreeSet::new());
+        let handle = |event: Event<PartialObjectMeta<Namespace>>| {
+            match event {
+                Event::Init => return (listed, terminating) = Default::default(),
+                Event::InitApply(namespace) => {
+                    terminating.extend(namespace.metadata.deletion_timestamp.as_ref().map(|_| namespace.name_any()));
+                    listed.insert(namespace.name_any(), namespace.metadata.labels.unwrap_or_default());
+                    return;
+                }
+                Event::InitDone => {
+                    self.coverage.lock().namespaces = std::mem::take(&mut listed);
+                    self.knows_namespaces.cancel();
+                }
+                Event::Apply(namespace) => {
+                    let name = namespace.name_any();
+                    terminating.extend(namespace.metadata.deletion_timestamp.map(|_| name.clone()));
+                    let mut coverage = self.coverage.lock();
+                    let was_left_out = coverage.leaves_out(&name);
+                    coverage.namespaces.insert(name.clone(), namespace.metadata.labels.unwrap_or_default());
+                    if coverage.leaves_out(&name) != was_left_out {
+                        self.guard.lookout.wants_probe.notify_one();
+                    }
+                }
+                Event::Delete(namespace) => {
+                    terminating.remove(&namespace.name_any());
+                    self.coverage.lock().namespaces.remove(&namespace.name_any());
+                }
+            }
+            self.guard.engine.lock().exemptions().set_terminating(terminating.iter().cloned(), self.guard.clock.now());
+        };
+        api::follow(&self.guard, "watch-namespaces", Api::all(self.client.clone()), "", handle).await;
     }
 
-    async fn unwatched(&self) -> Result<Vec<String>, Failure> {
-        let configuration = bounded(self.webhook_configurations().get(&self.settings.name)).await?;
-        let rules: Vec<_> =
-            configuration.webhooks.into_iter().flatten().flat_map(|webhook| webhook.rules).flatten().collect();
-        let lists = |list: &Option<Vec<String>>, name: &str| {
-            list.iter().flatten().any(|entry| [name, "*", "*/*"].contains(&entry.as_str()))
-        };
-        let is_watched = |group: &str, resource: &str| {
-            resource.ends_with("webhookconfigurations")
-                || (resource == "events" && self.settings.watches_events)
-                || rules.iter().any(|rule| lists(&rule.api_groups, group) && lists(&rule.resources, resource))
-        };
-        let mut groups = bounded(self.client.list_core_api_versions_aggregated()).await?.items;
-        groups.extend(bounded(self.client.list_api_groups_aggregated()).await?.items);
-        let mut unwatched = Vec::new();
-        for group in groups {
-            let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-            let writable = group
-                .versions
-                .into_iter()
-                .flat_map(|version| version.resources)
-                .filter(|resource| resource.verbs.iter().any(|verb| verb == "update"));
-            unwatched.extend(
-                writable
-                    .filter_map(|resource| resource.resource)
-                    .filter(|resource| !is_watched(&name, resource))
-                    .map(|resource| qualified(&name, &resource).to_string()),
-            );
-        }
-        unwatched.sort();
-        unwatched.dedup();
-        Ok(unwatched)
+    /// Without the right to list them, `default` stands for all.
+    pub(super) fn namespaces(&self) -> Namespaces {
+        let known = Some(self.coverage.lock().namespaces.clone()).filter(|known| !known.is_empty());
+        known.unwrap_or_else(|| [("default".into(), bare_labels("default"))].into())
     }
 }

@@ -3,6 +3,8 @@
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 
+use kube::Client;
+
 use super::{
     api::{self, Failure, politely},
     login::{AccessError, Login},
@@ -29,18 +31,19 @@ pub struct UnknownKind {
 
 impl Discovery {
     pub async fn of(login: &Login) -> Result<Self, AccessError> {
-        let groups =
-            politely(|| login.client.list_api_groups()).await.map_err(|failure| login.explain(failure))?.groups;
+        Self::through(&login.client).await.map_err(|failure| login.explain(failure))
+    }
+
+    pub(super) async fn through(client: &Client) -> Result<Self, Failure> {
+        let groups = politely(|| client.list_api_groups()).await?.groups;
         let versions = groups.into_iter().flat_map(|mut group| {
             group.versions.sort_by_key(|version| Some(version) != group.preferred_version.as_ref());
             group.versions.into_iter().map(|version| version.group_version)
         });
-        let list = async |api_version: String| {
+        let versions: Vec<_> = versions.collect();
+        let list = |api_version: String| async move {
             let path = format!("/api{}/{api_version}", if api_version == "v1" { "" } else { "s" });
-            (
-                politely(|| login.client.request::<APIResourceList>(api::get(&path, "application/json"))).await,
-                api_version,
-            )
+            (politely(|| client.request::<APIResourceList>(api::get(&path, "application/json"))).await, api_version)
         };
         let lists: Vec<_> =
             stream::iter(["v1".to_owned()].into_iter().chain(versions)).map(list).buffered(AT_ONCE).collect().await;

@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::{
-    api::core::v1::{ConfigMap, Event, EventSource, ObjectReference},
+    api::{
+        authorization::v1::ResourceAttributes,
+        core::v1::{ConfigMap, Event, EventSource, ObjectReference},
+    },
     apimachinery::pkg::apis::meta::v1 as meta,
     jiff::Timestamp,
 };
@@ -18,7 +21,7 @@ use super::{
     context::Cluster,
 };
 use crate::{
-    finding::{Notice, NoticeKind},
+    finding::{Notice, NoticeKind, Resolution},
     policy::Mode,
     product::{FINDING_ANNOTATION, NAME},
     server::Effect,
@@ -74,10 +77,16 @@ impl Cluster {
             "{}: {} {}",
             finding.id,
             finding.summary(),
-            if is_warning { &finding.hint } else { "It has stopped." }
+            match finding.resolution {
+                None => &finding.hint,
+                Some(Resolution::Stopped) => "It has stopped.",
+                Some(Resolution::Slowed | Resolution::Ignored | Resolution::Unseen) => "",
+            }
         );
         let serial = hash_of([&finding.id, reason, &self.guard.clock.now().to_string()]);
-        self.publish(&finding.object, Note { reason, is_warning, text: &text, serial }).await;
+        if !self.coverage.lock().leaves_out(namespace_of_events(&finding.object)) {
+            self.publish(&finding.object, Note { reason, is_warning, text: &text, serial }).await;
+        }
     }
 
     async fn patch(&self, object: &ObjectRef, patch: Patch<serde_json::Value>) {
@@ -91,6 +100,17 @@ impl Cluster {
             namespace => Api::namespaced_with(self.client.clone(), namespace, &resource),
         };
         let outcome = bounded(objects.patch_metadata(&object.name, &api::patch(), &patch)).await;
+        // The chart grants this right for ConfigMaps whenever it is wanted, and withholds it for some kinds on purpose.
+        let usual = ResourceAttributes {
+            resource: Some("configmaps".into()),
+            verb: Some("patch".into()),
+            ..Default::default()
+        };
+        if outcome.as_ref().is_err_and(|failure| failure.is(403))
+            && matches!(api::may(&self.client, None, usual).await, Ok(true))
+        {
+            return self.guard.metrics.drop_effect("annotation");
+        }
         // The object is gone or replaced, or someone has removed the annotation already.
         self.conclude("annotate-objects", "annotation", outcome.map(drop), &[404, 409, 422]);
     }
@@ -129,10 +149,7 @@ impl Cluster {
             last_timestamp: Some(now),
             ..Default::default()
         };
-        let events = Api::<Event>::namespaced(
-            self.client.clone(),
-            if object.namespace.is_empty() { "default" } else { &object.namespace },
-        );
+        let events = Api::<Event>::namespaced(self.client.clone(), namespace_of_events(object));
         self.conclude("publish-events", "event", bounded(events.create(&api::post(), &event)).await.map(drop), &[409]);
     }
 
@@ -147,6 +164,10 @@ impl Cluster {
         self.guard
             .set_health(task, failure.filter(|failure| matches!(failure, Failure::Status(..))).map_or(Ok(()), Err));
     }
+}
+
+fn namespace_of_events(object: &ObjectRef) -> &str {
+    if object.namespace.is_empty() { "default" } else { &object.namespace }
 }
 
 pub(super) fn reference_to(configmap: &ConfigMap) -> ObjectRef {

@@ -9,7 +9,7 @@ use std::{
 use foldhash::HashMap;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DeleteParams, ListParams, NotUsed, Object, Patch},
+    api::{ApiResource, DeleteParams, ListParams, NotUsed, Object, Patch, Request},
 };
 use serde_json::{json, value::RawValue};
 use tokio::sync::oneshot;
@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     finding::{FindingNumber, Record, State, Stored},
+    report,
     text::printable,
     throttle::Decision,
 };
@@ -30,6 +31,7 @@ pub const NO_CRD: &str =
 const ROUND: Duration = Duration::from_millis(500);
 const WRITES_PER_ROUND: usize = 3;
 const AFTER_FAILURE: Duration = Duration::from_secs(3);
+const AFTER_REFUSAL: Duration = Duration::from_secs(10);
 /// A finding that keeps changing is written less and less often, from the first of these to the second.
 const REFRESH: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(120));
 
@@ -57,6 +59,8 @@ struct Written {
     placement: Placement,
     at: Instant,
     wait: Duration,
+    /// Why the API server refused it, if it did.
+    refusal: Option<Failure>,
 }
 
 /// A namespace and an id.
@@ -136,7 +140,12 @@ impl Cluster {
                 .map(|(number, record)| self.placement(number, record));
             synced.insert(
                 (namespace, id),
-                Written { placement: placement.unwrap_or_default(), at: Instant::now(), wait: REFRESH.0 },
+                Written {
+                    placement: placement.unwrap_or_default(),
+                    at: Instant::now(),
+                    wait: REFRESH.0,
+                    refusal: None,
+                },
             );
         };
         list(&api_in(&self.client, None), take).await
@@ -191,23 +200,23 @@ impl Cluster {
                 _ => synced.remove(&key),
             };
         }
-        let mut outcome = Ok(());
         for placement in due {
-            match self.write(placement).await {
-                Err(failure) if failure.is_namespace_gone() => {}
+            let refusal = match self.write(placement).await {
+                Err(failure) if failure.is_namespace_gone() => None,
                 Err(failure @ (Failure::Unreachable(_) | Failure::Status(404 | 429 | 500.., _))) => {
                     return Err(failure);
                 }
                 // One that is refused, by a quota for instance, waits its turn like the rest and holds up none of them.
-                Err(failure) => outcome = Err(failure),
-                Ok(()) => {}
-            }
+                outcome => outcome.err(),
+            };
             let wait = synced.get(&placement.key).map_or(REFRESH.0, |written| (written.wait * 2).min(REFRESH.1));
-            let revision = if outcome.is_err() { u64::MAX } else { placement.revision };
+            let (revision, wait) =
+                if refusal.is_some() { (u64::MAX, wait.min(AFTER_REFUSAL)) } else { (placement.revision, wait) };
             let placement = Placement { revision, ..placement.clone() };
-            synced.insert(placement.key.clone(), Written { placement, at: Instant::now(), wait });
+            synced.insert(placement.key.clone(), Written { placement, at: Instant::now(), wait, refusal });
         }
-        outcome
+        // A round with nothing to write does not make up for a finding that is still not stored.
+        synced.values().find_map(|written| written.refusal.clone()).map_or(Ok(()), Err)
     }
 
     async fn write(&self, placement: &Placement) -> Result<(), Failure> {
@@ -220,13 +229,11 @@ impl Cluster {
         status["columns"] = json!({"cause": finding.caused_by.as_deref().unwrap_or_default(), "object": printable(&finding.object.short()), "writers": printable(&finding.writer_names().join(",")), "field": printable(finding.field().unwrap_or_default())});
         let labels = json!({"churnguard.io/pattern": finding.pattern, "churnguard.io/state": finding.state, "churnguard.io/severity": finding.severity});
         let object = json!({"apiVersion": resource().api_version, "kind": resource().kind, "metadata": {"name": finding.id, "labels": labels}, "status": status});
-        bounded(api_in(&self.client, Some(&placement.key.0)).patch(
-            &finding.id,
-            &api::patch().force(),
-            &Patch::Apply(object),
-        ))
-        .await
-        .map(drop)
+        let request = Request::new(api_in(&self.client, Some(&placement.key.0)).resource_url());
+        let request = request.patch(&finding.id, &api::patch().force(), &Patch::Apply(()));
+        // An apply is parsed as YAML, which allows fewer raw characters than JSON does.
+        let request = request.map_err(kube::Error::BuildRequest)?.map(|_| report::json(&object, false).into_bytes());
+        bounded(self.client.request_text(request)).await.map(drop)
     }
 }
 

@@ -18,18 +18,15 @@ impl Cluster {
         let (mut tasks, mut store, (restored, was_restored)) = (JoinSet::new(), JoinSet::new(), oneshot::channel());
         store.spawn(self.clone().store_findings(restored, stop.clone()));
         _ = tokio::time::timeout(RESTORE_WAIT, was_restored).await;
-        self.guard.role.store(Arc::new(Role::Leader));
+        self.guard.set_role(Role::Leader);
         tasks.spawn(self.clone().apply_effects());
-        tasks.spawn(
-            self.clone().watch_webhook_configurations("ValidatingWebhookConfiguration", "watch-validating-webhooks"),
-        );
-        tasks.spawn(
-            self.clone().watch_webhook_configurations("MutatingWebhookConfiguration", "watch-mutating-webhooks"),
-        );
-        tasks.spawn(self.clone().watch_terminating_namespaces());
+        tasks.spawn(self.clone().watch_webhook_configurations());
+        tasks.spawn(self.clone().watch_namespaces());
         tasks.spawn(self.clone().fetch_definitions());
-        tasks.spawn(self.clone().survey_coverage());
+        tasks.spawn(self.clone().keep_sight());
+        self.settings.watched.iter().for_each(|kind| _ = tasks.spawn(self.clone().watch_resource(kind.clone())));
         if self.settings.watches_events {
+            self.coverage.lock().watched.insert("events".into());
             tasks.spawn(self.clone().watch_events());
         }
         has_begun();

@@ -1,12 +1,16 @@
 //! Leader election. The Lease also tells followers where the leader is, and the command line how it is doing.
 
 use std::{
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use k8s_openapi::{
-    api::coordination::v1::{Lease, LeaseSpec},
+    api::{
+        authentication::v1::UserInfo,
+        coordination::v1::{Lease, LeaseSpec},
+    },
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
@@ -21,12 +25,14 @@ use super::{
 use crate::{overview::Overview, report::Status, server::Role};
 
 const ADDRESS: &str = "churnguard.io/address";
-pub const PULSE: &str = "churnguard.io/status";
+const PULSE: &str = "churnguard.io/status";
 const TASK: &str = "leader-election";
 const DURATION: Duration = Duration::from_secs(12);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 /// Shorter than `DURATION`, so that a leader that is cut off stops before another starts.
 const GIVE_UP: Duration = Duration::from_secs(9);
+const MAX_PROBLEMS: usize = 4;
+const MAX_NAMES: usize = 100;
 const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -34,6 +40,10 @@ const POLL: Duration = Duration::from_millis(500);
 pub struct Pulse {
     pub status: Status,
     pub overview: Overview,
+    /// The leader's own, so that `doctor` can check its rights.
+    pub account: Option<UserInfo>,
+    /// The kinds that it follows by watch.
+    pub watched: BTreeSet<String>,
 }
 
 struct Candidate<'a> {
@@ -73,6 +83,9 @@ impl Cluster {
                     .map(drop)
                     .map_err(|failure| format!("{failure}; without a leader, writes pass unexamined")),
             );
+            if outcome.is_err() {
+                self.guard.metrics.reachable.set(0);
+            }
             if let Ok(Some(lease)) = outcome {
                 candidate.has_led = true;
                 tracing::info!(identity = candidate.identity, "leading");
@@ -81,7 +94,8 @@ impl Cluster {
                     () = candidate.renew(lease) => tracing::warn!("no longer leading: the Lease could not be renewed"),
                     () = self.run_as_leader(stop, &mut started) => {}
                 }
-                self.guard.role.store(Arc::new(Role::Follower(None)));
+                self.guard.set_role(Role::Follower(None));
+                self.guard.metrics.reachable.set(0);
                 continue;
             }
             if outcome.is_ok() {
@@ -121,8 +135,9 @@ impl Candidate<'_> {
         let is_taken = leader.is_some();
         if **guard.role.load() != Role::Follower(leader.clone()) {
             leader.iter().for_each(|leader| tracing::info!(leader, "following"));
-            guard.role.store(Arc::new(Role::Follower(leader)));
+            guard.set_role(Role::Follower(leader));
         }
+        guard.metrics.reachable.set((is_taken && pulse_of(&lease).status.outlook.blind.is_none()).into());
         if is_taken || !may_take {
             return Ok(None);
         }
@@ -186,12 +201,19 @@ impl Candidate<'_> {
 
     fn stamp(&self, lease: &mut Lease) {
         let guard = &self.cluster.guard;
-        let (status, overview) = (guard.status(), guard.engine.lock().overview());
+        let (mut status, overview) = (guard.status(), guard.engine.lock().overview());
         // Totals only: the Lease is stored on every renewal, and anyone with `view` may read it.
         let (writes, wasted, last_write) = (overview.writes, overview.wasted, overview.last_write);
-        let status =
-            Status { unwatched: Vec::new(), problems: status.problems.into_iter().take(1).collect(), ..status };
-        let pulse = Pulse { status, overview: Overview { writes, wasted, last_write, ..Overview::default() } };
+        status.problems.truncate(MAX_PROBLEMS);
+        status.outlook.unwatched.truncate(MAX_NAMES);
+        status.outlook.unwatched_namespaces.truncate(MAX_NAMES);
+        let (account, watched) = (self.cluster.account.get().cloned(), self.cluster.coverage.lock().watched.clone());
+        let pulse = Pulse {
+            status,
+            overview: Overview { writes, wasted, last_write, ..Overview::default() },
+            account,
+            watched,
+        };
         lease
             .annotations_mut()
             .extend([(ADDRESS.into(), self.address.into()), (PULSE.into(), serde_json::json!(pulse).to_string())]);
@@ -200,6 +222,10 @@ impl Candidate<'_> {
             (Some(self.identity.clone()), Some(DURATION.as_secs() as i32));
         spec.renew_time = Some(MicroTime(Timestamp::now()));
     }
+}
+
+pub fn pulse_of(lease: &Lease) -> Pulse {
+    lease.annotations().get(PULSE).and_then(|pulse| serde_json::from_str(pulse).ok()).unwrap_or_default()
 }
 
 pub fn holder(lease: &Lease) -> Option<&String> {

@@ -17,8 +17,8 @@ use crate::{
     json::{Document, Value},
     server::Clock,
     source::{
-        feed::{Happening, Sighting},
-        watch::newest_entry,
+        feed::Sighting,
+        watch::{Happening, newest_entry},
     },
     time::Time,
     write::{Body, Kind},

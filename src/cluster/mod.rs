@@ -1,8 +1,8 @@
 //! Everything that talks to the API server. None of it is on a review's path.
 //!
-//! The public modules serve the command line, as does `lookback`. Each other file is a background task of `serve`.
-//! An effect is a write that
-//! a finding asks for: an Event or an annotation. The pulse is the leader's state as its Lease shows it.
+//! The public modules serve the command line, and most others are background tasks of `serve`. An effect is a write that
+//! a finding asks for: an Event or an annotation. The pulse is the leader's state as its Lease shows it. The registration
+//! is churnguard's entries in a webhook configuration, and a probe is a dry run that proves that they work.
 
 mod api;
 mod authority;
@@ -10,6 +10,7 @@ mod certificates;
 mod context;
 mod coverage;
 pub mod discovery;
+pub mod doctor;
 mod effects;
 mod findings;
 mod leader;
@@ -18,8 +19,12 @@ pub mod login;
 mod lookback;
 pub mod noops;
 mod policy;
+mod probe;
 pub mod reader;
+mod registration;
 pub mod scan;
+mod sight;
+mod watched;
 mod watches;
 
 use std::{
@@ -27,7 +32,7 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use kube::{Api, Client, api::PostParams};
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -48,7 +53,17 @@ pub fn run(
     stop: CancellationToken,
 ) -> impl Future<Output = ()> {
     guard.starting.store(1 + usize::from(settings.policy.is_some()), Relaxed);
-    let cluster = Arc::new(Cluster { client, guard, settings, effects: Mutex::new(effects) });
+    let (coverage, knows_namespaces, knows_coverage, account) = Default::default();
+    let cluster = Arc::new(Cluster {
+        client,
+        guard,
+        settings,
+        effects: Mutex::new(effects),
+        coverage,
+        knows_namespaces,
+        knows_coverage,
+        account,
+    });
     tokio::spawn(cluster.clone().learn_own_user());
     tokio::spawn(cluster.clone().follow_policy());
     tokio::spawn(cluster.clone().keep_certificates());
@@ -68,8 +83,10 @@ impl Cluster {
             if let Ok(review) =
                 api::bounded(reviews.create(&PostParams::default(), &SelfSubjectReview::default())).await
             {
-                self.guard.engine.lock().exemptions().identity.user =
-                    review.status.and_then(|status| status.user_info?.username).unwrap_or_default();
+                let UserInfo { username, groups, .. } =
+                    review.status.and_then(|status| status.user_info).unwrap_or_default();
+                self.guard.engine.lock().exemptions().identity.user = username.clone().unwrap_or_default();
+                _ = self.account.set(UserInfo { username, groups, ..UserInfo::default() });
                 return;
             }
             tokio::time::sleep(Duration::from_secs(30)).await;

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, runtime::watcher::Event};
 
 use super::{
+    api,
     context::Cluster,
     effects::{Note, reference_to},
 };
@@ -34,7 +35,8 @@ impl Cluster {
                 self.started();
             }
         };
-        self.follow(
+        api::follow(
+            &self.guard,
             "watch-policy",
             Api::<ConfigMap>::namespaced(self.client.clone(), namespace),
             &format!("metadata.name={name}"),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
-    Api, ResourceExt,
+    Api,
     runtime::{
         WatchStreamExt,
         watcher::{self, Event},
@@ -44,14 +44,16 @@ pub enum ReadError {
 
 /// Each is given the namespace of the install.
 #[derive(Debug, thiserror::Error)]
-enum NoPulse {
+pub enum NoPulse {
     #[error("Whether churnguard is running is unknown: you may not read the Lease {0}/{NAME}.")]
     Unreadable(String),
     #[error(
         "churnguard does not seem to be running: there is no Lease {0}/{NAME}. It keeps one only with --leader-elect; if it lives elsewhere, pass --install-namespace."
     )]
     NoLease(String),
-    #[error("churnguard is not running: it was last heard from {silence} ago. See `kubectl -n {namespace} get pods`.")]
+    #[error(
+        "churnguard is not running, so it is blind since {silence} ago, when it was last heard from. See `kubectl -n {namespace} get pods`."
+    )]
     Silent { namespace: String, silence: Span },
 }
 
@@ -124,31 +126,26 @@ impl Reader {
         Ok(())
     }
 
-    /// Adds to the report whether churnguard is running and seeing writes.
-    pub async fn add_pulse(&self, namespace: &str, report: &mut Report) {
-        let sentence = self.pulse(namespace, report.as_of).await.map(|Pulse { status, overview }| {
-            let traffic = match overview.last_write {
-                Some(last) => format!(
-                    "and has seen {}, the last {} ago",
-                    counted(overview.writes, "write"),
-                    (report.as_of - last).rounded()
-                ),
-                None => "but has seen no writes yet; check its ValidatingWebhookConfiguration".into(),
-            };
-            let problem = status
-                .policy_error
-                .as_ref()
-                .or(status.problems.first())
-                .map(|problem| format!(" It reports: {problem}"));
-            let sentence =
-                format!("churnguard is running in {} mode {traffic}.{}", status.mode, problem.unwrap_or_default());
-            (report.status, report.overview) = (Some(status), Some(overview));
-            sentence
-        });
-        report.pulse.get_or_insert_default().push_str(&sentence.unwrap_or_else(|why_not| why_not.to_string()));
+    /// Adds to the report how the webhook is doing. Gives a sentence on that, which is an error if it may not be running.
+    pub async fn add_pulse(&self, namespace: &str, report: &mut Report) -> Result<String, NoPulse> {
+        let Pulse { status, overview, .. } = self.pulse(namespace, report.as_of).await?;
+        let traffic = match overview.last_write {
+            Some(last) => format!(
+                "and has seen {}, the last {} ago",
+                counted(overview.writes, "write"),
+                (report.as_of - last).rounded()
+            ),
+            None => "but has seen no writes yet; `churnguard doctor` checks the install".into(),
+        };
+        let problem =
+            status.policy_error.as_ref().or(status.problems.first()).map(|problem| format!(" It reports: {problem}"));
+        let sentence =
+            format!("churnguard is running in {} mode {traffic}.{}", status.mode, problem.unwrap_or_default());
+        (report.status, report.overview) = (Some(status), Some(overview));
+        Ok(sentence)
     }
 
-    async fn pulse(&self, namespace: &str, now: Time) -> Result<Pulse, NoPulse> {
+    pub(super) async fn pulse(&self, namespace: &str, now: Time) -> Result<Pulse, NoPulse> {
         let lease = bounded(Api::<Lease>::namespaced(self.0.client.clone(), namespace).get_opt(NAME)).await;
         let lease = lease
             .map_err(|_| NoPulse::Unreadable(namespace.into()))?
@@ -158,7 +155,7 @@ impl Reader {
         if lease::holder(&lease).is_none() || silence > STALE_LEASE {
             return Err(NoPulse::Silent { namespace: namespace.into(), silence: silence.rounded() });
         }
-        Ok(lease.annotations().get(lease::PULSE).and_then(|pulse| serde_json::from_str(pulse).ok()).unwrap_or_default())
+        Ok(lease::pulse_of(&lease))
     }
 
     fn explain(&self, failure: Failure, namespace: Option<&str>) -> ReadError {

@@ -90,6 +90,8 @@ words!(
         Slowed = "slowed",
         /// The policy now leaves it out.
         Ignored = "ignored",
+        /// Its writes were out of sight.
+        Unseen = "unseen",
     }
 );
 
@@ -100,6 +102,7 @@ pub struct FindingWriter {
     pub writer: Writer,
     pub writes: u64,
     /// Some of its writes only repeat the loop, and are of a kind that can be refused.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub repeats: bool,
 }
 
@@ -261,6 +264,7 @@ impl Finding {
         let since = match self.resolution {
             Some(Resolution::Slowed) => " It goes on, within its budget.",
             Some(Resolution::Ignored) => " The policy now ignores it.",
+            Some(Resolution::Unseen) => " churnguard was blind to it, so it may go on.",
             Some(Resolution::Stopped) | None => "",
         };
         let place = self.cluster.as_ref().map(|cluster| format!("In cluster {cluster}, ")).unwrap_or_default();

@@ -9,6 +9,7 @@ use super::{
     not_refused::{self, Nearness},
     samples::Samples,
     severity::Assessment,
+    sight::Sight,
     steps::Beats,
     tally::Tally,
 };
@@ -169,13 +170,22 @@ impl Record {
         }
     }
 
-    /// Why it counts as resolved at this time.
-    pub(super) fn resolution(&self, now: Time) -> Resolution {
-        match self.goes_on.filter(|(_, until)| now <= *until) {
-            Some((resolution, _)) => resolution,
-            None if now - self.tally.last <= self.quiet() => Resolution::Slowed,
-            None => Resolution::Stopped,
+    /// Why it counts as resolved at this time. `None` until it is proven that its silence was not blindness.
+    pub(super) fn resolution(&self, now: Time, sight: &Sight) -> Option<Resolution> {
+        match (self.goes_on.filter(|(_, until)| now <= *until), sight.sees_since(&self.head)) {
+            (Some((resolution, _)), _) => Some(resolution),
+            _ if now - self.tally.last <= self.quiet() => Some(Resolution::Slowed),
+            _ if self.head.resolution == Some(Resolution::Stopped) => self.head.resolution,
+            (_, None) => Some(Resolution::Unseen),
+            (_, Some(since)) => {
+                (sight.proven - since.max(self.tally.last) >= self.quiet()).then_some(Resolution::Stopped)
+            }
         }
+    }
+
+    /// Whether proof of sight is all that it lacks to have stopped.
+    pub(super) fn awaits_proof(&self, now: Time, sight: &Sight) -> bool {
+        self.resolution(now, sight).is_none() && sight.since.is_some_and(|since| now - since > self.quiet())
     }
 
     /// The loop has written again, at this period, without adding to the finding.
@@ -194,7 +204,10 @@ impl Record {
         let mut finding = self.brief();
         self.samples.fill(&mut finding);
         finding.advise(&self.clues, self.own_hint.as_deref());
-        Finding { fix: fix::of(&finding), ..finding }
+        // Until its loop is met again, it stays as it was stored.
+        let hint =
+            if self.is_restored && !self.head.hint.is_empty() { self.head.hint.clone() } else { finding.hint.clone() };
+        Finding { fix: fix::of(&finding), hint, ..finding }
     }
 
     pub fn stored(&self) -> Stored {

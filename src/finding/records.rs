@@ -8,6 +8,7 @@ use super::{
     owners,
     record::{Annotation, FindingNumber, GroupKey, Record, Stored},
     samples::Samples,
+    sight::Sight,
     tally::Tally,
 };
 use crate::{
@@ -38,6 +39,9 @@ pub struct Records {
     notices: Vec<Notice>,
     /// Findings that there was no room for, or that had to make room.
     pub dropped: u64,
+    pub sight: Sight,
+    /// Set when a finding would resolve, were `sight` proven now.
+    pub awaits_proof: bool,
 }
 
 /// Something for the runtime to tell the world.
@@ -352,11 +356,12 @@ impl Records {
 
     pub(super) fn resolve_if_ended(&mut self, number: FindingNumber, now: Time, may_patch: bool) {
         let Some(record) = self.records.get_mut(&number) else { return };
-        let resolution = Some(record.resolution(now));
-        if !record.is_open() && !record.is_restored && record.head.resolution != resolution {
+        let resolution = record.resolution(now, &self.sight);
+        self.awaits_proof |= record.is_open() && record.has_ended(now) && record.awaits_proof(now, &self.sight);
+        if !record.is_open() && !record.is_restored && resolution.is_some() && record.head.resolution != resolution {
             (record.head.resolution, record.revision) = (resolution, record.revision + 1);
         }
-        if record.is_open() && record.has_ended(now) {
+        if record.is_open() && record.has_ended(now) && resolution.is_some() {
             (record.head.state, record.head.resolution, record.head.resolved_at) =
                 (State::Resolved, resolution, Some(now));
             record.revision += 1;

@@ -2,13 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::wording::instant;
+use super::wording::{NAMED, instant, some_of};
 use crate::{
     text::{counted, listed},
     time::Time,
 };
-
-const NAMED: usize = 6;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -120,12 +118,5 @@ impl Coverage {
             "Only the webhook or an audit log shows who makes no-ops, who deletes, and the writers' users.".into(),
         );
         sentences
-    }
-}
-
-fn some_of(names: &[String]) -> String {
-    match names.split_at_checked(NAMED) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => listed(names, "and"),
     }
 }

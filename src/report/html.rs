@@ -59,7 +59,7 @@ pub fn page(report: &Report, opened: Option<&[String]>) -> String {
                 meta http-equiv="Content-Security-Policy" content=(*SECURITY_POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 link rel="icon" href="data:,";
-                title { "churnguard: " (counted(open, "open loop")) }
+                title { "churnguard: " @if report.blindness().is_some() { "blind, " } (counted(open, "open loop")) }
                 style { (PreEscaped(STYLE)) }
             }
             body data-live[opened.is_some()] {
@@ -77,7 +77,7 @@ pub fn page(report: &Report, opened: Option<&[String]>) -> String {
                         span #shown role="status" {}
                     }
                     section #findings {
-                        @if families.is_empty() { p.empty { "No findings." } }
+                        @if families.is_empty() && report.blindness().is_none() { p.empty { "No findings." } }
                         @for family in &pressing { (article(family)) }
                         @if !low.is_empty() {
                             details #low {
@@ -101,6 +101,7 @@ pub fn is_detailed(position: usize, finding: &Finding, opened: &[String]) -> boo
 
 fn overview(report: &Report, open: u64) -> Markup {
     html! {
+        @if let Some(blindness) = report.blindness() { p.alert.warn { (printable(&blindness)) } }
         @for problem in report.status.iter().flat_map(|status| status.policy_error.iter().chain(&status.problems)) { p.alert { (printable(problem)) } }
         @if let Some(scope) = &report.scope { p.alert { (printable(scope)) } }
         @if let Some(pulse) = &report.pulse { p { (printable(pulse)) } }
@@ -154,7 +155,9 @@ fn shortened_hash(status: &Status) -> &str {
 }
 
 fn traffic(overview: &Overview, status: Option<&Status>) -> Markup {
-    let unwatched = status.map_or(&[][..], |status| &status.unwatched);
+    let gaps = status.iter().flat_map(|Status { outlook, .. }| {
+        [("kind", &outlook.unwatched), ("namespace", &outlook.unwatched_namespaces)]
+    });
     html! {
         div.card {
             h3 { "Writes seen" }
@@ -165,8 +168,8 @@ fn traffic(overview: &Overview, status: Option<&Status>) -> Markup {
                     ul { @for (resource, writes) in &overview.writes_by_resource { li { (printable(resource)) " " span.quiet { (HumanCount(*writes)) } } } }
                 }
             }
-            @if !unwatched.is_empty() {
-                details #unwatched { summary { (counted(unwatched.len() as u64, "kind")) " not watched" } ul { @for resource in unwatched { li { (printable(resource)) } } } }
+            @for (what, names) in gaps.filter(|(_, names)| !names.is_empty()) {
+                details id={ "unwatched-" (what) } { summary { (counted(names.len() as u64, what)) " not watched" } ul { @for name in names { li { (printable(name)) } } } }
             }
         }
     }

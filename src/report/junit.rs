@@ -31,9 +31,15 @@ pub fn of_report(report: &Report) -> String {
     });
     let summary =
         summary.chain(report.coverage.iter().flat_map(Coverage::sentences).map(|sentence| printable(&sentence).into()));
+    let blindness = report.blindness().map(|blindness| Case {
+        class: "churnguard".into(),
+        name: "sees the writes".into(),
+        failure: Some(blindness),
+        detail: String::new(),
+    });
     suite(
         "churnguard",
-        report.families().into_iter().map(case).collect(),
+        blindness.into_iter().chain(report.families().into_iter().map(case)).collect(),
         "no write loops",
         &summary.collect::<Vec<_>>().join("\n"),
     )

@@ -3,6 +3,7 @@
 //! A [`Report`] ranks findings into families: a cause, and the consequences that it drives.
 
 mod chart;
+pub mod checkup;
 mod coverage;
 mod explain;
 pub mod html;
@@ -10,6 +11,7 @@ mod json;
 pub mod junit;
 mod markdown;
 mod model;
+mod outlook;
 mod row;
 mod snippets;
 pub mod suggest;
@@ -24,4 +26,6 @@ pub use markdown::markdown;
 pub use explain::explain;
 pub use json::json;
 pub use model::{Report, Status};
+pub use outlook::{Blindness, Outlook, Reason};
 pub use terminal::{Style, Terminal};
+pub use wording::some_of;

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::coverage::Coverage;
+use super::{coverage::Coverage, outlook::Outlook};
 use crate::{
     busiest::Busiest,
     finding::{Finding, State},
@@ -51,7 +51,8 @@ pub struct Status {
     pub policy_hash: String,
     pub policy_error: Option<String>,
     pub problems: Vec<String>,
-    pub unwatched: Vec<String>,
+    #[serde(flatten)]
+    pub outlook: Outlook,
 }
 
 impl Report {
@@ -104,6 +105,11 @@ impl Report {
             ));
         }
         Self { findings: kept, ..self }
+    }
+
+    /// That the webhook is blind, or has been narrowed. Nothing that follows is then the whole truth.
+    pub fn blindness(&self) -> Option<String> {
+        self.status.as_ref()?.outlook.blindness()
     }
 
     /// Each cause with its consequences. A consequence whose cause is not here stands alone.

@@ -17,9 +17,10 @@ use crate::{
 
 pub fn findings(report: &Report, out: &mut Terminal) {
     let families = report.families();
-    if families.is_empty() {
+    report.blindness().iter().for_each(|blindness| out.paragraph(Style::Red, "", blindness));
+    if families.is_empty() && report.blindness().is_none() {
         out.line(Style::Green, "No findings.");
-    } else {
+    } else if !families.is_empty() {
         out.line(
             Style::Bold,
             &row("ID", ["SEVERITY", "STATE", "COUNT", "EVERY", "STORED", "PODS", "AGE"].map(String::from)),
@@ -52,6 +53,11 @@ pub fn findings(report: &Report, out: &mut Terminal) {
         .filter(|_| !families.is_empty() || report.pulse.is_none())
         .for_each(|scope| out.paragraph(Style::Dim, "", scope));
     report.pulse.iter().for_each(|pulse| out.paragraph(Style::Plain, "", pulse));
+    report
+        .status
+        .iter()
+        .filter_map(|status| status.outlook.gaps())
+        .for_each(|gaps| out.paragraph(Style::Dim, "", &gaps));
     report.busiest.iter().for_each(|busiest| self::busiest(busiest, out));
     if let Some(coverage) = &report.coverage {
         out.blank();

@@ -13,11 +13,20 @@ use crate::{
     write::{ManagerSource, UNKNOWN_USER, Writer},
 };
 
+/// A sentence names this many of a list.
+pub const NAMED: usize = 6;
 pub const HINDSIGHT: &str = "These writes did happen. A writer that was really refused would have behaved differently, so the counts are estimates.";
 pub const BLIND: &str = "Without bodies, only recreation, conflicts, creating what exists and sustained write rates can be judged: not no-ops, fights, flaps, timestamps, reordering, turnover, runaways or Events. Log at RequestResponse level for those.";
 
 pub fn instant(time: Time) -> String {
     time.format("%Y-%m-%d %H:%M:%S UTC")
+}
+
+pub fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(NAMED) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => listed(names, "and"),
+    }
 }
 
 pub fn period(finding: &Finding) -> String {

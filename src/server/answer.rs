@@ -7,11 +7,15 @@ use axum::{
 };
 use serde_json::json;
 
-use crate::{finding::Flag, policy::Action, throttle::Decision, time::Span};
+use crate::{finding::Flag, policy::Action, product::PROBE_ANSWER, throttle::Decision, time::Span};
 
 /// `uid` is JSON text without its quotes.
 pub fn allow(uid: &str) -> String {
     envelope(uid, r#""allowed":true"#, "")
+}
+
+pub fn probed(uid: &str) -> String {
+    envelope(uid, &format!(r#""allowed":true,"warnings":["{PROBE_ANSWER}"]"#), "")
 }
 
 pub fn flagged(uid: &str, flag: &Flag) -> String {

@@ -1,7 +1,6 @@
 //! What the request path and the background tasks share.
 
 use std::{
-    collections::BTreeMap,
     fmt::Display,
     ops::ControlFlow,
     sync::{
@@ -18,7 +17,9 @@ use tracing_appender::non_blocking::ErrorCounter;
 
 use super::{
     clock::Clock,
+    health::Health,
     logging,
+    lookout::Lookout,
     metrics::{Metrics, raise_to},
     policy_state::PolicyState,
     recorder::Recorder,
@@ -30,7 +31,6 @@ use crate::{
     finding::{FindingNumber, Notice, NoticeKind, Record},
     policy::{Action, Mode, Policy},
     report::Status,
-    text::printable,
     time::{Span, Time},
     write::Write,
     yaml::Mistake,
@@ -52,14 +52,13 @@ pub struct Guard {
     pub is_draining: AtomicBool,
     /// Tasks that have not had their first answer from the API server.
     pub starting: AtomicUsize,
-    /// Resources that exist and that the webhook configuration does not select.
-    pub unwatched: Mutex<Vec<String>>,
+    pub lookout: Lookout,
     pub(super) relay: Relay,
     /// Held while a report or the metrics are put together.
     pub(super) viewing: tokio::sync::Mutex<()>,
     pub recorder: Option<Recorder>,
     effects: mpsc::Sender<Effect>,
-    problems: Mutex<BTreeMap<&'static str, String>>,
+    health: Health,
 }
 
 #[derive(Debug, PartialEq)]
@@ -83,21 +82,22 @@ impl Guard {
         recorder: Option<Recorder>,
     ) -> (Arc<Self>, mpsc::Receiver<Effect>) {
         let (effects, queue) = mpsc::channel(EFFECT_QUEUE);
+        let metrics = Metrics::new();
         let guard = Self {
+            health: Health::new(metrics.problems.clone(), role == Role::Leader),
             engine: Mutex::new(engine),
             policy: ArcSwap::default(),
             role: ArcSwap::from_pointee(role),
             tls,
-            metrics: Metrics::new(),
+            metrics,
             clock: Clock::start(),
             is_draining: AtomicBool::new(false),
             starting: AtomicUsize::new(0),
-            unwatched: Mutex::default(),
+            lookout: Lookout::default(),
             relay: Relay::default(),
             viewing: Default::default(),
             recorder,
             effects,
-            problems: Mutex::default(),
         };
         (Arc::new(guard), queue)
     }
@@ -179,26 +179,19 @@ impl Guard {
         self.policy.store(Arc::new(PolicyState { policy, source: Some(source.into()), error }));
     }
 
-    /// Records how a background task is doing, and logs only a change.
-    pub fn set_health(&self, task: &'static str, outcome: Result<(), impl Display>) {
-        let outcome = outcome.map_err(|problem| problem.to_string());
-        self.metrics.problems.with_label_values(&[task]).set(outcome.is_err().into());
-        let mut problems = self.problems.lock();
-        match outcome {
-            Err(problem) if problems.get(task) != Some(&problem) => {
-                tracing::warn!(
-                    task,
-                    problem = &*printable(&problem),
-                    "a background task is failing; reviews are still answered"
-                );
-                problems.insert(task, problem);
-            }
-            Ok(()) if problems.remove(task).is_some() => tracing::info!(task, "a background task works again"),
-            _ => {}
+    pub fn set_role(&self, role: Role) {
+        if **self.role.load() != role {
+            self.relay.reset();
+            self.health.on_new_role(role == Role::Leader);
+            self.role.store(Arc::new(role));
         }
     }
 
-    pub fn set_healthy(&self, task: &'static str) {
+    pub fn set_health(&self, task: &str, outcome: Result<(), impl Display>) {
+        self.health.set(task, outcome.err().map(|problem| problem.to_string()));
+    }
+
+    pub fn set_healthy(&self, task: &str) {
         self.set_health(task, Ok::<_, std::convert::Infallible>(()));
     }
 
@@ -267,8 +260,20 @@ impl Guard {
             policy_source: state.source.clone(),
             policy_hash: format!("{:016x}", state.policy.key),
             policy_error: state.error.clone(),
-            problems: self.problems.lock().values().cloned().collect(),
-            unwatched: self.unwatched.lock().clone(),
+            problems: self.health.problems(),
+            outlook: self.lookout.outlook.lock().clone(),
+        }
+    }
+
+    async fn sweep(&self) {
+        {
+            let mut engine = self.engine.lock();
+            let sight = &mut engine.records_mut().sight;
+            sight.proven = sight.proven.max(self.lookout.last_review().unwrap_or_default());
+        }
+        self.in_slices(|engine| engine.sweep_on(&self.policy.load().policy, self.clock.now())).await;
+        if std::mem::take(&mut self.engine.lock().records_mut().awaits_proof) {
+            self.lookout.wants_probe.notify_one();
         }
     }
 
@@ -281,7 +286,7 @@ impl Guard {
             if !self.is_leader() {
                 continue;
             }
-            self.in_slices(|engine| engine.sweep_on(&self.policy.load().policy, self.clock.now())).await;
+            self.sweep().await;
             let state = self.policy.load();
             let is_tripped = self.engine.lock().throttle().is_tripped(&state.policy);
             if !std::mem::replace(&mut was_tripped, is_tripped) && is_tripped {

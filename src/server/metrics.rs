@@ -1,4 +1,4 @@
-//! The Prometheus metrics. Every label is bounded, and none holds an object's name or a value.
+//! The Prometheus metrics. Every label is bounded, and none holds a value.
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -45,6 +45,8 @@ pub struct Metrics {
     pub breaker_tripped: IntGauge,
     pub certificate_expiry: IntGauge,
     pub leader: IntGauge,
+    pub reachable: IntGauge,
+    pub narrowed: IntGauge,
     pub problems: IntGaugeVec,
 }
 
@@ -137,6 +139,14 @@ impl Metrics {
             breaker_tripped: gauge("breaker_tripped", "1 while the breaker forces audit mode."),
             certificate_expiry: gauge("certificate_expiry_timestamp_seconds", "When the serving certificate expires."),
             leader: gauge("leader", "1 on the replica that holds the history."),
+            reachable: gauge(
+                "webhook_reachable",
+                "1 while the API server's reviews arrive and there is a leader to examine them.",
+            ),
+            narrowed: gauge(
+                "webhook_narrowed",
+                "1 for an hour after the webhook configuration has lost kinds or namespaces.",
+            ),
             problems: gauges(
                 "task_failing",
                 "1 while a background task cannot do its work. The log says why.",

@@ -88,10 +88,14 @@ impl Relay {
         answer.ok()
     }
 
+    pub fn reset(&self) {
+        *self.0.lock() = Link::default();
+    }
+
     fn link(&self, leader: &str) -> parking_lot::MutexGuard<'_, Link> {
         let mut link = self.0.lock();
         if link.leader != leader {
-            *link = Link { leader: leader.into(), has_failed: link.has_failed, ..Link::default() };
+            *link = Link { leader: leader.into(), ..Link::default() };
         }
         link
     }

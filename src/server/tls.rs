@@ -117,11 +117,9 @@ impl Tls {
                 .take(KEPT_CERTIFICATES - 1)
                 .cloned(),
         );
-        let issuers = roots(&pem.issuers)
-            .and_then(|roots| WebPkiServerVerifier::builder_with_provider(roots, provider.clone()).build().ok());
         let peers = Arc::new(Peers {
             recent,
-            issued: issuers.zip(name),
+            issued: bundle_verifier(&pem.issuers).zip(name),
             algorithms: provider.signature_verification_algorithms,
         });
 
@@ -183,7 +181,12 @@ fn read(path: &PathBuf, flag: &'static str) -> Result<Vec<u8>, TlsError> {
     std::fs::read(path).map_err(|error| TlsError::Unreadable { flag, path: path.clone(), error })
 }
 
-fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
+/// Trusts what the certificates in this PEM text have signed. `None` if it holds none.
+pub fn bundle_verifier(bundle: &[u8]) -> Option<Arc<WebPkiServerVerifier>> {
+    WebPkiServerVerifier::builder_with_provider(roots(bundle)?, aws_lc_rs::default_provider().into()).build().ok()
+}
+
+pub fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
     CertificateDer::pem_slice_iter(crate::yaml::decode(pem).as_bytes())
         .collect::<Result<Vec<_>, _>>()
         .ok()

@@ -141,6 +141,11 @@ impl Guard {
         metrics.policy_valid.set(status.policy_error.is_none().into());
         metrics.paused.set(status.paused.into());
         metrics.breaker_tripped.set(status.breaker_tripped.into());
+        metrics.narrowed.set(status.outlook.narrowed.is_some().into());
+        // Without a cluster there is no probe, so a review is the only proof.
+        if self.lookout.last_review().is_some() && self.is_leader() && status.outlook.blind.is_none() {
+            metrics.reachable.set(1);
+        }
         metrics.leader.set(self.is_leader().into());
         self.tls.keys().iter().for_each(|keys| metrics.certificate_expiry.set(keys.expires));
         metrics.policy.reset();

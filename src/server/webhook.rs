@@ -21,10 +21,12 @@ use super::{
     answer::{self, json_response},
     body::{self, InFlight, Received},
     guard::{Guard, Role},
+    health::RELAY,
     pages, relay,
 };
 use crate::{
     json::{Fault, Index},
+    product::PROBE_NAME,
     source::review::{Review, UidScanner, Unexamined},
     time::{Span, Time},
 };
@@ -113,7 +115,7 @@ impl Webhook {
         match self
             .guard
             .relay
-            .review(&self.guard.tls, leader, bytes.clone(), |health| self.guard.set_health("relay", health))
+            .review(&self.guard.tls, leader, bytes.clone(), |health| self.guard.set_health(RELAY, health))
             .await
         {
             Some((StatusCode::OK, answer)) => {
@@ -167,6 +169,10 @@ fn examine(guard: &Guard, bytes: &Bytes, now: Time) -> Handled {
         Ok(write) => write,
         Err(reason) => return Handled::Unexamined(reason, Some(review.uid.into())),
     };
+    if write.dry_run && write.name == PROBE_NAME {
+        return Handled::Answer(answer::probed(review.uid).into());
+    }
+    guard.lookout.on_review(now);
     let verdict = guard.observe(&write, now);
     guard.metrics.count_review(verdict.decision());
     // What the engine passes over includes token reviews, which must not reach a disk.

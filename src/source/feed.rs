@@ -7,22 +7,15 @@ use std::{fs::File, io, os::unix::fs::FileExt, sync::Arc};
 
 use foldhash::HashMap;
 
-use super::watch::{newest_entry, write_of};
+use super::watch::{Happening, newest_entry, write_for};
 use crate::{
     json::Document,
     key::ObjectKey,
     time::Time,
-    write::{Body, Kind, ManagerSource, Operation, Write},
+    write::{Body, Kind, Write},
 };
 
 const MAX_SPOOL_BYTES: u64 = 4 << 30;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Happening {
-    Added,
-    Modified,
-    Deleted,
-}
 
 /// One event of a watch.
 pub struct Sighting {
@@ -157,47 +150,4 @@ impl Feed {
         }
         Ok(())
     }
-}
-
-fn write_for<'a>(
-    kind: &'a Kind,
-    happening: Happening,
-    old: Option<Body<'a>>,
-    new: Body<'a>,
-    last_manager: Option<&'a str>,
-) -> Write<'a> {
-    // What a pod's status says while it shuts down is no sign that it had finished.
-    let begins_deletion = new.metadata.deleting && old.as_ref().is_none_or(|old| !old.metadata.deleting);
-    let (newest, is_first_sight) = (newest_entry(&new), old.is_none() && happening == Happening::Modified);
-    let (old, new) = match happening {
-        _ if kind.is_events() => (None, Some(new)),
-        Happening::Modified if begins_deletion => (old.or(Some(new)), None),
-        Happening::Deleted => (Some(new), None),
-        Happening::Added | Happening::Modified => (old, Some(new)),
-    };
-    let mut write =
-        Write { kind: kind.kind.as_str().into(), ..write_of(&kind.plural, &kind.api_version, old, new, last_manager) };
-    if is_first_sight && write.new.is_some() && !kind.is_events() {
-        write.operation = Operation::Update;
-        write.manager = newest.map(|(_, entry)| (entry.string("manager"), ManagerSource::ManagedFields));
-    }
-    if write.operation == Operation::Update {
-        let is_status = |(_, entry): &(Time, crate::json::Value<'_>)| {
-            entry.string("subresource") == "status"
-                && write.manager.as_ref().is_some_and(|(name, _)| entry.string("manager") == *name)
-        };
-        let has_same_generation = write.old.as_ref().zip(write.new.as_ref()).is_none_or(|(old, new)| {
-            let [old, new] =
-                [old, new].map(|body| body.value.at(&["metadata", "generation"]).and_then(|it| it.as_i64()));
-            old == new
-        });
-        if newest.as_ref().is_some_and(is_status) && has_same_generation {
-            write.subresource = "status".into();
-        }
-        // Its metadata alone would make a change of its data look like none.
-        if kind.is_metadata_only {
-            (write.old, write.new) = (None, None);
-        }
-    }
-    write
 }

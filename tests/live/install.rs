@@ -11,7 +11,7 @@ use crate::{
         cluster::Cluster,
         objects::{WEBHOOK_CONFIGURATION, configmap, object},
         process::file,
-        project, run, wait_until,
+        project, run, wait_for, wait_until,
         webhook::{Webhook, in_cluster, serve},
     },
 };
@@ -26,7 +26,7 @@ pub struct Installation {
 impl Installation {
     pub fn new() -> Self {
         let (cluster, balancer) = (Cluster::with_flags(&["--enable-aggregator-routing=false"]), Balancer::start());
-        let ports = (0..2).map(|entry| json!({"op": "replace", "path": format!("/webhooks/{entry}/clientConfig/service/port"), "value": balancer.port}));
+        let ports = (0..3).map(|entry| json!({"op": "replace", "path": format!("/webhooks/{entry}/clientConfig/service/port"), "value": balancer.port}));
         let external =
             json!([{"op": "replace", "path": "/spec", "value": {"type": "ExternalName", "externalName": "localhost"}}]);
         let patches = [("Service", external), ("ValidatingWebhookConfiguration", ports.collect())]
@@ -166,6 +166,17 @@ fn helm_installs_upgrades_and_uninstalls_without_a_fight_or_a_leftover() {
         [false; 3]
     );
 
+    let replica = Webhook::start(
+        in_cluster(serve(), &cluster.service_account("churnguard", "churnguard").kubeconfig())
+            .arg("--watch-resources="),
+    );
+    let unwatched = wait_for("the survey", || {
+        Some(replica.report()["status"]["unwatched"].take()).filter(|kinds| kinds.to_string().contains("nodes"))
+    });
+    assert_contains!(unwatched, "leases.coordination.k8s.io", "secrets");
+    assert!(!unwatched.to_string().contains("podtemplates"));
+    drop(replica);
+
     helm(&["uninstall", "churnguard"]);
     assert_eq!(cluster.admin.get(WEBHOOK_CONFIGURATION).code, 404);
 }
@@ -218,4 +229,65 @@ fn the_default_selectors_reach_cluster_scoped_loops_and_kube_system_but_not_who_
             "kube-system turnover daemonset/proxy addon-manager"
         ]
     );
+}
+
+#[test]
+fn an_upgrade_survives_a_cloud_s_edit_and_a_lost_secret_and_a_second_release_is_refused() {
+    let cluster = Cluster::start();
+    let helm = |arguments: &str| run(cluster.command("helm").args(arguments.split(' ')));
+    helm("install churnguard manifests/chart -n churnguard").success();
+    assert_contains!(
+        helm("install second manifests/chart -n shop").stderr,
+        "already installed as the release churnguard/churnguard"
+    );
+
+    let added = json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
+    let edit = (0..3).map(|entry| json!({"op": "add", "path": format!("/webhooks/{entry}/namespaceSelector/matchExpressions/-"), "value": added}));
+    let enforcer = cluster.operator("admissionsenforcer");
+    enforcer
+        .send("PATCH", WEBHOOK_CONFIGURATION, "application/json-patch+json", &edit.collect::<Value>().to_string())
+        .ok();
+    cluster.admin.delete("/api/v1/namespaces/churnguard/secrets/churnguard-tls").ok();
+    let account = cluster.service_account("churnguard", "churnguard");
+    Webhook::start(&mut in_cluster(serve(), &account.kubeconfig())).wait_for_log("caBundle published");
+    assert_eq!(
+        account.apply(&object("v1", "Secret", "other", json!({"metadata": {"namespace": "churnguard"}}))).code,
+        403
+    );
+
+    helm("upgrade churnguard manifests/chart -n churnguard --set webhook.secrets=true").success();
+    let upgraded = cluster.admin.get(WEBHOOK_CONFIGURATION).ok();
+    assert_contains!(upgraded["webhooks"][0], added.to_string(), "secrets");
+}
+
+#[test]
+fn the_default_install_takes_a_kind_that_comes_later_and_watches_nodes() {
+    use crate::harness::objects::{definition, path};
+    let installation = Installation::new();
+    let (cluster, [leader, _follower]) = (&installation.cluster, installation.start_pair(&[]));
+    cluster.admin.apply(&definition("Widget", &[])).ok();
+    let widget = |size: usize| object("example.com/v1", "Widget", "gear", json!({"spec": {"size": size}}));
+    wait_until("the definition", || cluster.admin.apply(&widget(9)).is_ok());
+    (0..14).for_each(|turn| _ = cluster.operator(["blue", "green"][turn % 2]).apply(&widget(turn % 2)).ok());
+    assert_eq!(leader.finding("fight", "gear")["count"], 12);
+
+    let reviews = leader.metric("churnguard_reviews_total");
+    let node = path(
+        &cluster
+            .admin
+            .apply(
+                &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "worker", "labels": {"pool": "a"}}}),
+            )
+            .ok(),
+    );
+    cluster.admin.apply(&object("coordination.k8s.io/v1", "Lease", "lock", json!({}))).ok();
+    cluster.admin.apply(&object("v1", "Secret", "key", json!({}))).ok();
+    let writers = ["provisioner", "network-agent"].map(|name| cluster.operator(name));
+    let _fight = crate::harness::Repeater::every(300, move |turn| {
+        let taints = [json!([{"key": "not-ready", "effect": "NoSchedule"}]), Value::Null];
+        writers[turn % 2].patch(&node, &json!({"spec": {"taints": taints[turn % 2]}})).ok()
+    });
+    let finding = leader.finding("fight", "worker");
+    assert_contains!(json!([finding["fields"], finding["writers"]]), "spec.taints", "provisioner");
+    assert_eq!(leader.metric("churnguard_reviews_total"), reviews);
 }

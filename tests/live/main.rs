@@ -19,6 +19,8 @@ mod refusals;
 mod release;
 mod scan;
 mod serving;
+mod sight;
+mod tasks;
 mod views;
 
 use harness::{cluster::Cluster, objects::configmap, sim::Sim};

@@ -92,10 +92,7 @@ fn a_new_leader_carries_each_stored_finding_on_under_its_id() {
     wait_until("the stored findings", || webhook.findings().len() == stored.len());
     let today = |released: &Value| webhook.findings().into_iter().find(|finding| finding["id"] == released["id"]);
     for released in &stored {
-        // A hint is worded anew by whichever version leads.
-        let mut kept = released.clone();
-        kept.as_object_mut().unwrap().remove("hint");
-        assert_whole(&released["id"].to_string(), &kept, &today(released).unwrap());
+        assert_whole(&released["id"].to_string(), released, &today(released).unwrap());
     }
 
     webhook.answers(release::recorded_reviews());

@@ -15,12 +15,17 @@ use crate::{
 };
 
 fn render(values: Value) -> Run {
+    render_with(values, &[])
+}
+
+fn render_with(values: Value, flags: &[&str]) -> Run {
     let mut helm = Command::new(tool("helm"));
     run(helm
         .env_clear()
         .current_dir(project(""))
         .args(["template", "churnguard", "manifests/chart", "--namespace=churnguard", "--values"])
-        .arg(file("values.yaml", values.to_string())))
+        .arg(file("values.yaml", values.to_string()))
+        .args(flags))
 }
 
 /// Sorted, since versions of Helm differ in order and spacing.
@@ -71,7 +76,7 @@ fn watched_objects_may_be_patched_only_when_asked_for_and_secrets_never() {
             .map(|rule| rule["resources"].to_string())
             .collect::<String>()
     };
-    assert_eq!(patchable(json!({})), r#"["churnfindings"]["validatingwebhookconfigurations"]"#);
+    assert_eq!(patchable(json!({})), r#"["churnfindings"]["validatingwebhookconfigurations"]["configmaps"]"#);
     let asked = patchable(
         json!({"policy": {"rules": [{"annotateObjects": true}]}, "webhook": {"secrets": true, "preset": "everything"}}),
     );
@@ -89,6 +94,95 @@ fn a_user_s_own_certificate_is_mounted_and_churnguard_gets_no_right_to_secrets()
         r#""caBundle":"UEVN""#
     );
     assert!(!rendered.contains("[secrets]"));
+}
+
+#[test]
+fn the_values_for_real_clusters_reach_their_objects() {
+    let digest = format!("sha256:{}", "4f".repeat(32));
+    let values = json!({
+        "hostNetwork": true, "createNamespace": true, "image": {"tag": 20261226, "digest": digest}, "crds": {"install": false},
+        "webhook": {"port": 10250, "annotations": {"note": 7}, "excludeGroups": ["batch", "velero.io"], "excludeNamespaces": [2026]},
+        "commonLabels": {"team": "platform"}, "podLabels": {"tier": 1}, "affinity": {"podAntiAffinity": {}},
+        "podSecurityContext": {"fsGroup": 5}, "securityContext": {"runAsUser": 1000650000}, "watchResources": ["machines.cluster.x-k8s.io"],
+        "prometheusRule": {"enabled": true}, "dashboard": {"enabled": true}, "serviceMonitor": {"enabled": true, "interval": "15s"},
+    });
+    let text = render(values.clone()).success();
+    assert_eq!(text, render(values).success());
+    let rendered = objects(&text);
+    assert!(rendered.iter().all(
+        |object| object["metadata"]["labels"]["team"] == "platform" && object["kind"] != "CustomResourceDefinition"
+    ));
+    let of_kind = |kind: &str| json!(rendered.iter().filter(|object| object["kind"] == kind).collect::<Vec<_>>());
+    assert_contains!(
+        of_kind("Deployment"),
+        r#""hostNetwork":true"#,
+        "--listen=[::]:10250",
+        "$(POD_IP):10250",
+        format!("churnguard:20261226@{digest}"),
+        r#""tier":"1""#,
+        "podAntiAffinity",
+        r#""fsGroup":5"#,
+        r#""runAsUser":1000650000"#,
+        "--watch-resources=machines.cluster.x-k8s.io"
+    );
+    for (kind, part) in [
+        ("Service", r#""targetPort":10250"#),
+        ("Namespace", "privileged"),
+        ("ClusterRole", r#"["cluster.x-k8s.io"],"resources":["machines"]"#),
+        ("PrometheusRule", "ChurnguardBlind"),
+        ("ConfigMap", "Open causes"),
+        ("ServiceMonitor", "15s"),
+        ("ValidatingWebhookConfiguration", "velero.io"),
+        ("ValidatingWebhookConfiguration", r#""note":"7""#),
+        ("ValidatingWebhookConfiguration", r#""2026""#),
+    ] {
+        assert_contains!(of_kind(kind), part);
+    }
+    assert!(!of_kind("ValidatingWebhookConfiguration").to_string().contains("cronjobs"));
+    assert_contains!(
+        render_with(json!({"policy": null, "existingPolicyConfigMap": "ours"}), &["--set=image.tag=20261226"])
+            .success(),
+        ":20261226",
+        "/ours"
+    );
+}
+
+#[test]
+fn no_wildcard_is_rendered_where_it_would_take_leases() {
+    let has_wildcard = |values, version: &str| {
+        render_with(values, &["--kube-version", version]).success().contains(r#"apiGroups: ["*"]"#)
+    };
+    let without = json!({"webhook": {"customResources": false}});
+    assert_eq!(
+        [has_wildcard(json!({}), "1.28.3-gke.1"), has_wildcard(json!({}), "1.27.9"), has_wildcard(without, "1.34.0")],
+        [true, false, false]
+    );
+    assert_contains!(
+        render_with(json!({"webhook": {"preset": "everything"}}), &["--kube-version=1.27.9"]).stderr,
+        "1.28 or later"
+    );
+}
+
+#[test]
+fn it_works_as_a_subchart() {
+    let parent = file(
+        "Chart.yaml",
+        "{apiVersion: v2, name: platform, version: 1.0.0, dependencies: [{name: churnguard, version: '*'}]}",
+    )
+    .with_file_name("");
+    fs::create_dir(parent.join("charts")).unwrap();
+    run(Command::new("cp").arg("-r").arg(project("manifests/chart")).arg(parent.join("charts/churnguard"))).success();
+    let rendered = |values: &str| {
+        objects(
+            &run(Command::new(tool("helm")).env_clear().arg("template").arg(&parent).args(["--set", values])).success(),
+        )
+    };
+    assert_contains!(
+        json!(rendered("global.region=north,churnguard.prometheusRule.enabled=true")),
+        "churnguard:0.1.0",
+        "ChurnguardBlind"
+    );
+    assert_eq!(rendered("churnguard.enabled=false"), [] as [Value; 0]);
 }
 
 #[test]

@@ -2,21 +2,45 @@
 app.kubernetes.io/name: churnguard
 {{- end }}
 
-{{/* The metadata of an object: (list $ NAME) is namespaced, and (list $ NAME "cluster") is not. */}}
+{{/* A value as text. YAML reads 20261226 as a float, which would print as 2.0261226e+07. */}}
+{{- define "churnguard.text" -}}
+{{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end }}
+
+{{/* A list of maps as one, with texts for values. The first to have a key wins. */}}
+{{- define "churnguard.texts" -}}
+{{- $texts := dict }}
+{{- range reverse . }}{{ range $key, $value := . }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $texts $key (include "churnguard.text" $value) }}{{ end }}
+{{- end }}{{ end }}
+{{- toYaml $texts }}
+{{- end }}
+
+{{/* The labels of an object: (list $ MORE...). */}}
+{{- define "churnguard.labels" -}}
+{{ include "churnguard.texts" (concat (list (include "churnguard.selector" . | fromYaml)) (rest .) (list (first .).Values.commonLabels)) }}
+{{- end }}
+
+{{/* The metadata of an object: (list $ NAME) is namespaced, and (list $ NAME "cluster") is not. A map in the list adds labels. */}}
 {{- define "churnguard.metadata" -}}
 name: {{ index . 1 }}
-{{- if eq (len .) 2 }}
+{{- if not (has "cluster" (rest (rest .))) }}
 namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
 labels:
-  {{- include "churnguard.selector" . | nindent 2 }}
+  {{- include "churnguard.labels" (prepend (without (rest (rest .)) "cluster") (first .)) | nindent 2 }}
 {{- end }}
 
 {{- define "churnguard.policyName" -}}
-{{ .Values.existingPolicyConfigMap | default "churnguard-policy" }}
+{{ include "churnguard.text" (.Values.existingPolicyConfigMap | default "churnguard-policy") }}
 {{- end }}
 
-{{/* The kinds that both webhook entries select. */}}
+{{/* Older versions drop matchConditions, and a wildcard would then take Leases and Nodes too. */}}
+{{- define "churnguard.hasConditions" -}}
+{{ if semverCompare ">=1.28.0-0" .Capabilities.KubeVersion.Version }}true{{ end }}
+{{- end }}
+
+{{/* The kinds that are selected in kube-system too. */}}
 {{- define "churnguard.workloads" -}}
 - group: apps
   resources: [deployments, deployments/status, deployments/scale, statefulsets, statefulsets/status, statefulsets/scale, replicasets, replicasets/status, replicasets/scale, daemonsets, daemonsets/status]
@@ -52,6 +76,7 @@ labels:
 {{/* Webhook rules for a list of kinds. Server defaults are spelled out, so that a GitOps tool sees no difference. */}}
 {{- define "churnguard.rules" -}}
 {{- range .kinds }}
+{{- if not (has .group $.except) }}
 - apiGroups: [{{ .group | quote }}]
   apiVersions: ["*"]
   operations: [CREATE, UPDATE, DELETE]
@@ -59,8 +84,9 @@ labels:
   scope: {{ $.scope | quote }}
 {{- end }}
 {{- end }}
+{{- end }}
 
-{{/* What both webhook entries share. caBundle is left to its one owner, unless that is the user. */}}
+{{/* What the webhook entries share. caBundle is left to its one owner, unless that is the user. */}}
 {{- define "churnguard.webhook" -}}
 admissionReviewVersions: [v1]
 failurePolicy: Ignore
@@ -72,4 +98,28 @@ clientConfig:
   {{- if eq .Values.certificates.source "secret" }}
   caBundle: {{ required "certificates.source=secret needs certificates.caBundle" .Values.certificates.caBundle | b64enc }}
   {{- end }}
+{{- end }}
+
+{{/*
+The namespaceSelector of an entry: (list $ ENTRY OPERATOR NAMESPACES). It is one field, so a cloud that adds to it takes it over,
+and an upgrade conflicts unless it applies just what is there. `helm template` looks nothing up, so its output is stable.
+*/}}
+{{- define "churnguard.namespaces" -}}
+{{- $own := list (dict "key" "kubernetes.io/metadata.name" "operator" (index . 2) "values" (index . 3)) (dict "key" "churnguard.io/ignore" "operator" "NotIn" "values" (list "true")) }}
+{{- $expressions := $own }}
+{{- range (lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "churnguard").webhooks }}
+{{- if eq .name (index $ 1) }}
+{{- $live := dig "namespaceSelector" "matchExpressions" list . }}
+{{- if and (has (first $own) $live) (has (last $own) $live) }}
+{{- $expressions = $live }}
+{{- else }}
+{{- range $live }}{{ if not (has .key (list "kubernetes.io/metadata.name" "churnguard.io/ignore")) }}{{ $expressions = append $expressions . }}{{ end }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end -}}
+namespaceSelector:
+  matchExpressions:
+    {{- range $expressions }}
+    - {{ toJson . }}
+    {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if ne (toString .Values.enabled) "false" }}
 {{- if eq .Values.certificates.source "self" }}
 # churnguard fills this in. With no data here, no upgrade or sync resets it.
 apiVersion: v1
@@ -50,4 +51,5 @@ metadata:
   {{- include "churnguard.metadata" (list $ "churnguard-client-ca") | nindent 2 }}
 data:
   ca.crt: {{ quote . }}
+{{- end }}
 {{- end }}

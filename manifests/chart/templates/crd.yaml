@@ -1,3 +1,5 @@
+{{- if ne (toString .Values.enabled) "false" }}
+{{- if (.Values.crds).install }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -43,3 +45,5 @@ spec:
                   description: What a new leader needs to carry on with this finding. Not for other readers.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+{{- end }}
+{{- end }}

@@ -1,4 +1,6 @@
+{{- if ne (toString .Values.enabled) "false" }}
 {{- $mountsCertificate := ne .Values.certificates.source "self" }}
+{{- $port := int (.Values.webhook.port | default 8443) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,24 +9,34 @@ spec:
   replicas: {{ .Values.replicas }}
   strategy:
     type: RollingUpdate
+    {{- if .Values.hostNetwork }}
+    # A new pod may need the ports of the node that the old one is on.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "churnguard.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "churnguard.selector" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+        {{- include "churnguard.labels" (list $ .Values.podLabels) | nindent 8 }}
+      annotations:
+        {{- /* New pods take a narrower selection as meant, and raise no alert over it. */}}
+        {{- $selection := omit .Values.webhook "annotations" "timeoutSeconds" | toJson | sha256sum | trunc 16 }}
+        {{- include "churnguard.texts" (list (dict "churnguard.io/selection" $selection) .Values.podAnnotations) | nindent 8 }}
     spec:
       serviceAccountName: churnguard
       # The Service's variables would be named CHURNGUARD_*, like those for the flags.
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      securityContext: {{ .Values.podSecurityContext | default dict | toJson }}
+      nodeSelector:
+        {{- include "churnguard.texts" (list .Values.nodeSelector) | nindent 8 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -34,7 +46,7 @@ spec:
             matchLabels:
               {{- include "churnguard.selector" $ | nindent 14 }}
         {{- end }}
-      {{- range $key, $value := pick .Values "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- range $key, $value := pick .Values "affinity" "tolerations" "priorityClassName" }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}
@@ -47,17 +59,21 @@ spec:
       {{- end }}
       containers:
         - name: churnguard
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: "{{ .Values.image.repository }}:{{ include "churnguard.text" (.Values.image.tag | default .Chart.AppVersion) }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
-            - --listen=[::]:8443
-            - --probe-listen=[::]:8080
+            - --listen=[::]:{{ $port }}
+            - --probe-listen=[::]:{{ int .Values.metricsPort }}
+            {{- if ne (int .Values.pagePort) 8081 }}
+            - --ui-listen=127.0.0.1:{{ int .Values.pagePort }}
+            {{- end }}
             - --namespace=$(POD_NAMESPACE)
             - --policy-configmap=$(POD_NAMESPACE)/{{ include "churnguard.policyName" . }}
             - --leader-elect
-            - --advertise=$(POD_IP):8443
-            - --watch-events={{ .Values.watchEvents }}
+            - --advertise=$(POD_IP):{{ $port }}
+            - --watch-events={{ .Values.watchEvents | default false }}
+            - --watch-resources={{ join "," .Values.watchResources }}
             - --history-size={{ .Values.historySize }}
             - --shutdown-delay=5s
             {{- if $mountsCertificate }}
@@ -78,8 +94,8 @@ spec:
               valueFrom:
                 fieldRef: {apiVersion: v1, fieldPath: status.podIP}
           ports:
-            - {name: webhook, containerPort: 8443, protocol: TCP}
-            - {name: metrics, containerPort: 8080, protocol: TCP}
+            - {name: webhook, containerPort: {{ $port }}, protocol: TCP}
+            - {name: metrics, containerPort: {{ int .Values.metricsPort }}, protocol: TCP}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
@@ -88,10 +104,7 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{ .Values.securityContext | default dict | toJson }}
       {{- if or $mountsCertificate .Values.clientCA }}
           volumeMounts:
             {{- if $mountsCertificate }}
@@ -125,3 +138,4 @@ spec:
   selector:
     matchLabels:
       {{- include "churnguard.selector" . | nindent 6 }}
+{{- end }}

@@ -1,8 +1,9 @@
+{{- if ne (toString .Values.enabled) "false" }}
 {{- if .Values.createNamespace }}
+{{- $level := ternary "privileged" "restricted" (.Values.hostNetwork | default false) }}
 apiVersion: v1
 kind: Namespace
 metadata:
-  {{- include "churnguard.metadata" (list $ (.Release.Namespace | quote) "cluster") | nindent 2 }}
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
+  {{- include "churnguard.metadata" (list $ (.Release.Namespace | quote) "cluster" (dict "pod-security.kubernetes.io/enforce" $level "pod-security.kubernetes.io/warn" $level)) | nindent 2 }}
+{{- end }}
 {{- end }}

@@ -1,5 +1,6 @@
-{{- $annotates := or .Values.annotateObjects .Values.policy.annotateObjects }}
-{{- range .Values.policy.rules }}{{ $annotates = or $annotates .annotateObjects }}{{ end }}
+{{- if ne (toString .Values.enabled) "false" }}
+{{- $annotates := or .Values.annotateObjects (.Values.policy).annotateObjects }}
+{{- range (.Values.policy).rules }}{{ $annotates = or $annotates .annotateObjects }}{{ end }}
 {{- $ownsCertificates := eq .Values.certificates.source "self" }}
 apiVersion: v1
 kind: ServiceAccount
@@ -17,7 +18,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create{{ if .Values.watchEvents }}, list, watch{{ end }}]
-  # Nothing is refused in a namespace that is being deleted.
+  # Which have opted out, and which are being deleted.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
@@ -29,6 +30,17 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [churnguard]
     verbs: [get{{ if $ownsCertificates }}, patch{{ end }}]
+  # The dry run that proves that reviews arrive.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [churnguard-probe]
+    verbs: [create, patch]
+  {{- range .Values.watchResources }}
+  {{- $parts := splitn "." 2 . }}
+  - apiGroups: [{{ $parts._1 | default "" | quote }}]
+    resources: [{{ $parts._0 | quote }}]
+    verbs: [list, watch]
+  {{- end }}
   # A definition says which field /scale sets.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -66,7 +78,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [churnguard-tls]
-    verbs: [get, update]
+    verbs: [get, update, create, patch]
   {{- end }}
 {{- range $kind := list "ClusterRole" "Role" }}
 ---
@@ -82,8 +94,7 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "churnguard.metadata" (list $ "churnguard-view" "cluster") | nindent 2 }}
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
+  {{- include "churnguard.metadata" (list $ "churnguard-view" "cluster" (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) | nindent 2 }}
 rules:
   - apiGroups: [churnguard.io]
     resources: [churnfindings]
@@ -93,3 +104,4 @@ rules:
     resources: [leases]
     resourceNames: [churnguard]
     verbs: [get]
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if ne (toString .Values.enabled) "false" }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -6,27 +7,13 @@ spec:
   selector:
     {{- include "churnguard.selector" . | nindent 4 }}
   ports:
-    - {name: webhook, port: 443, targetPort: 8443, protocol: TCP}
-    - {name: metrics, port: 8080, targetPort: 8080, protocol: TCP}
-{{- if .Values.serviceMonitor.enabled }}
----
-apiVersion: monitoring.coreos.com/v1
-kind: ServiceMonitor
-metadata:
-  {{- include "churnguard.metadata" (list $ "churnguard") | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
-spec:
-  selector:
-    matchLabels:
-      {{- include "churnguard.selector" . | nindent 6 }}
-  endpoints:
-    # Otherwise a finding's namespace would be replaced by churnguard's own.
-    - {port: metrics, honorLabels: true}
-{{- end }}
+    - {name: webhook, port: 443, targetPort: {{ int (.Values.webhook.port | default 8443) }}, protocol: TCP}
+    - {name: metrics, port: 8080, targetPort: {{ int .Values.metricsPort }}, protocol: TCP}
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
+{{- if $.Values.hostNetwork }}
+{{- fail "networkPolicy.enabled has no effect on pods with hostNetwork. Guard the port with clientCA or the nodes' firewall." }}
+{{- end }}
 {{- if not (or .apiServerCIDRs .apiServerPeers) }}
 {{- fail "networkPolicy.enabled needs networkPolicy.apiServerCIDRs or networkPolicy.apiServerPeers; without them it would shut the API server out." }}
 {{- end }}
@@ -41,8 +28,8 @@ spec:
       {{- include "churnguard.selector" $ | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8080, protocol: TCP}]
-    - ports: [{port: 8443, protocol: TCP}]
+    - ports: [{port: {{ int $.Values.metricsPort }}, protocol: TCP}]
+    - ports: [{port: {{ int ($.Values.webhook.port | default 8443) }}, protocol: TCP}]
       from:
         - podSelector:
             matchLabels:
@@ -53,5 +40,6 @@ spec:
         {{- range .apiServerPeers }}
         - {{ toJson . }}
         {{- end }}
+{{- end }}
 {{- end }}
 {{- end }}

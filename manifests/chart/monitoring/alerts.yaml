@@ -1,4 +1,4 @@
-# A Prometheus rule file. For the Prometheus operator, put `groups` under a PrometheusRule's `spec`.
+# A Prometheus rule file. The chart's prometheusRule.enabled renders it for the Prometheus operator.
 groups:
   - name: churnguard
     rules:
@@ -37,6 +37,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica leads, so writes pass unexamined.
+      - alert: ChurnguardBlind
+        expr: max(churnguard_webhook_reachable) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The API server's reviews do not arrive, so no loop is seen. Run: churnguard doctor"
+      - alert: ChurnguardNarrowed
+        expr: max(churnguard_webhook_narrowed) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook configuration has lost kinds or namespaces. Run: churnguard doctor"
       - alert: ChurnguardUnexamined
         expr: >-
           sum(rate(churnguard_unexamined_reviews_total[10m])) > 0.05 * sum(rate(churnguard_reviews_total[10m]))

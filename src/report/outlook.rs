@@ -1,0 +1,61 @@
+//! What a running webhook does not see.
+
+use serde::{Deserialize, Serialize};
+
+use super::wording::{instant, some_of};
+use crate::{time::Time, words::words};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Outlook {
+    /// The API server's reviews do not arrive.
+    pub blind: Option<Blindness>,
+    /// The webhook configuration has lately lost kinds or namespaces.
+    pub narrowed: Option<Blindness>,
+    /// Resources.
+    pub unwatched: Vec<String>,
+    pub unwatched_namespaces: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Blindness {
+    pub since: Time,
+    pub reason: Reason,
+    /// The likely one, with its fix.
+    pub cause: String,
+}
+
+words!(Reason, "reason" {
+    #[default]
+    Connection = "connection",
+    Timeout = "timeout",
+    Certificate = "certificate",
+    Configuration = "configuration",
+});
+
+impl Outlook {
+    pub fn blindness(&self) -> Option<String> {
+        let Blindness { since, cause, .. } = self.blind.as_ref().or(self.narrowed.as_ref())?;
+        let extent = if self.blind.is_some() { "" } else { "partly " };
+        Some(format!("churnguard is {extent}blind since {}: {cause}", instant(*since)))
+    }
+
+    /// In brief.
+    pub fn gaps(&self) -> Option<String> {
+        self.worded(some_of)
+    }
+
+    pub fn all_gaps(&self) -> String {
+        self.worded(|names| names.join(", ")).unwrap_or_default()
+    }
+
+    fn worded(&self, list: fn(&[String]) -> String) -> Option<String> {
+        let gaps = [("namespaces", &self.unwatched_namespaces), ("kinds", &self.unwatched)].into_iter();
+        let gaps =
+            gaps.filter(|(_, names)| !names.is_empty()).map(|(what, names)| format!("the {what} {}", list(names)));
+        Some(gaps.collect::<Vec<_>>().join("; "))
+            .filter(|gaps| !gaps.is_empty())
+            .map(|gaps| format!("Not covered: {gaps}."))
+    }
+}
