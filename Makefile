@@ -34,7 +34,7 @@ lint-scripts:
 	command -v shellcheck >/dev/null || tests/install-package shellcheck
 	shellcheck $(SCRIPTS)
 
-# PARTS picks some of: throughput latency storm large memory size replay scan.
+# PARTS picks some of: throughput latency storm large memory hostile rules crowd size replay scan.
 # BASELINE names another build of churnguard, to measure its throughput and memory in the same run.
 bench: build
 	cargo run --release --locked --quiet --example bench -- $(PARTS)

@@ -4,6 +4,7 @@
 
 use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
@@ -11,15 +12,16 @@ use crate::{
     busiest::{Busiest, Traffic},
     change::{ChangeKind, Diff, Omitted},
     finding::{Draft, Findings, Flag, HashKey, Judged, Lookups, Records, Upkeep},
-    history::{Act, Catalog, History, Past, Settled},
+    history::{Act, Bequest, Catalog, History, Past, Settled},
     key::{UserInNamespaceKey, UserKey},
     overview::{Overview, Totals},
     pattern::{self, Detected, Pattern},
     policy::{Mode, Per, Policy, Scope, Subject},
-    store::{Kept, Size},
-    throttle::{Decision, Exemptions, Identity, Opinion, Ruling, Throttle, Turns},
+    store::{Kept, Parcel, Size, Worth},
+    text::hash_of,
+    throttle::{Decision, Exemptions, Identity, Opinion, Ruling, Throttle, Turns, Verdicts},
     time::{Span, Time},
-    write::{Observed, Operation, Outcome, Write, Writer},
+    write::{HoldsWriters, Observed, Operation, Outcome, Write, Writer},
 };
 
 #[derive(Clone)]
@@ -31,6 +33,8 @@ pub struct Settings {
     pub hash_key: HashKey,
     /// The writes have already happened, as in a replay.
     pub in_hindsight: bool,
+    /// Whether to keep what `peaks` gives.
+    pub notes_peaks: bool,
 }
 
 pub struct Engine {
@@ -44,10 +48,21 @@ pub struct Engine {
 }
 
 /// What the throttle and the findings keep beside each account.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Notes {
     turns: Turns,
     draft: Draft,
+}
+
+/// Of what one leader hands to the next.
+#[derive(Serialize, Deserialize)]
+pub struct Piece(Part);
+
+#[derive(Serialize, Deserialize)]
+enum Part {
+    Throttle(Verdicts),
+    Writer(Parcel<Accounts<Notes>>),
+    Object(Bequest<Accounts<Notes>, Charges>),
 }
 
 /// A write with its diff. Making one needs no engine, so the costly part runs outside any lock.
@@ -70,7 +85,7 @@ impl Engine {
         let share = |percent: u64| settings.history_bytes * percent / 100;
         Self {
             history: History::new(share(87), Accounts::inherit),
-            ledger: Ledger::new(share(5), settings.history_bytes, settings.in_hindsight),
+            ledger: Ledger::new(share(5), settings.history_bytes, settings.notes_peaks),
             throttle: Throttle::new(settings.identity.clone(), settings.in_hindsight),
             findings: Findings::new(share(8), settings.hash_key.clone()),
             totals: Totals::default(),
@@ -90,7 +105,7 @@ impl Engine {
         }
         self.throttle.exemptions.on_write(write, now);
         self.history.keeps_labels = policy.reads_labels();
-        let observed = Observed::new(write, self.history.identify(write), now);
+        let observed = Observed::new(write, self.history.identify(write, &policy.groups, now), now);
         let diff = diff.or_else(|| self.history.diff_of_scale(write));
 
         let mut verdict = Verdict::default();
@@ -122,15 +137,14 @@ impl Engine {
         let remembered = if write.carries_object() { None } else { past.labels() };
         let labels =
             remembered.as_deref().map(|labels| labels.root()).or(write.body().and_then(|body| body.metadata.labels));
-        let subject = Subject::of(observed, labels);
+        let scope = Scope::new(policy, Subject::of(observed, labels));
         if let Some(diff) = &mut diff {
-            Scope::new(policy, subject).omit_ignored(diff);
+            scope.omit_ignored(diff);
         }
         let Some(act) = self.history.interpret(observed, past, diff) else { return Verdict::default() };
 
         let detected = pattern::detect(observed, &act);
-        let (flag, charges) =
-            self.hold_to_budgets(observed, past, (&act, detected.as_ref()), Scope::new(policy, subject));
+        let (flag, charges) = self.hold_to_budgets(observed, past, (&act, detected.as_ref()), &scope);
         let verdict = Verdict { pattern: detected.as_ref().map(|detected| detected.pattern), writer: None, flag };
 
         if verdict.decision() != Decision::Rejected {
@@ -150,7 +164,7 @@ impl Engine {
         observed: &Observed<'_>,
         past: &mut Past<Accounts<Notes>, Charges>,
         (act, detected): (&Act<'_>, Option<&Detected<'_>>),
-        Scope { policy, subject, .. }: Scope<'_>,
+        scope: &Scope<'_>,
     ) -> (Option<Flag>, Charges) {
         let (occurrence, any_write) =
             (detected.map(|detected| &detected.occurrence), pattern::any_write(act, detected));
@@ -164,9 +178,9 @@ impl Engine {
             event: occurrence
                 .and_then(|occurrence| occurrence.recurrence)
                 .map(|it| (&*it.event.kind, &*it.event.reason)),
-            ..subject
+            ..scope.subject
         };
-        let scope = Scope::new(policy, subject);
+        let (policy, scope) = (scope.policy, scope.with(subject));
         let budgets = Budgeted::all(observed, &scope, detected, any_write.as_ref());
         let (mut flag, mut charges) = (None::<Flag>, Charges::new());
         let is_unlimited = detected.filter(|_| budgets.iter().all(|budgeted| budgeted.per == Per::Writer));
@@ -174,6 +188,12 @@ impl Engine {
             self.findings.on_ignored(observed, occurrence.object(observed), Some(*pattern), policy);
         } else if matches!(act, Act::Update(update) if update.diff.omitted == Omitted::Ignored) {
             self.findings.on_ignored(observed, observed.object, None, policy);
+        }
+        if act.is_idle() {
+            let (pause, of_object) =
+                (self.history.pause_before_idle(observed), budgets.first().filter(|it| it.per == Per::Object));
+            let is_on_course = of_object.is_some_and(|budgeted| budgeted.is_on_course(pause.unwrap_or(Span(i64::MAX))));
+            past.worth = if is_on_course { Worth::Usual } else { Worth::Idle };
         }
         if budgets.is_empty() {
             return (flag, charges);
@@ -260,7 +280,7 @@ impl Engine {
         self.traffic.busiest(now)
     }
 
-    /// The highest use of each top-level limit by the objects and users that are in no finding. Kept only in hindsight.
+    /// The highest use of each top-level limit by the objects and users that are in no finding.
     pub fn peaks(&self) -> HashMap<Peak, u32> {
         let writers = self.records().all().flat_map(|record| record.writers());
         let users: Vec<_> = writers.map(|writer| UserKey::of(&writer.user)).collect();
@@ -268,6 +288,44 @@ impl Engine {
             Spender::Object(object) => self.records().covers(object),
             Spender::User(user) => users.contains(&user),
         })
+    }
+
+    /// The size that would do, where the history is too small.
+    pub fn wanted_bytes(&self) -> Option<u64> {
+        let wanted = |factor: f64| ((self.settings.history_bytes as f64 * factor) as u64).next_multiple_of(8 << 20);
+        self.history.shortfall().map(wanted)
+    }
+
+    /// Removes the next piece of what a new leader needs. The throttle's comes first.
+    pub fn give(&mut self, is_first: bool) -> Option<Piece> {
+        let part = is_first.then(|| Part::Throttle(self.throttle.give()));
+        part.or_else(|| self.ledger.give().map(Part::Writer))
+            .or_else(|| self.history.give().map(Part::Object))
+            .map(Piece)
+    }
+
+    /// `writers` are those of the pieces before, which this one then shares.
+    pub fn receive(&mut self, Piece(part): Piece, writers: &mut HashMap<u64, Arc<Writer>>) {
+        let mut share = |writer: &mut Arc<Writer>| {
+            let [manager, pod] = [&writer.manager, &writer.pod].map(|part| part.as_deref().unwrap_or_default());
+            let key =
+                hash_of([&writer.user, manager, pod]) ^ writer.manager_source.map_or(u64::MAX, |source| source as u64);
+            *writer = writers
+                .entry(key)
+                .or_insert_with(|| self.history.writer_bytes().counting(Writer::clone(writer)))
+                .clone();
+        };
+        match part {
+            Part::Throttle(verdicts) => self.throttle.receive(verdicts),
+            Part::Writer(mut accounts) => {
+                accounts.value.for_each_writer(&mut share);
+                self.ledger.receive(accounts);
+            }
+            Part::Object(mut history) => {
+                history.for_each_writer(&mut share);
+                self.history.receive(history);
+            }
+        }
     }
 
     /// Of all that `history_bytes` bounds.
@@ -299,6 +357,7 @@ impl Default for Settings {
             identity: Identity::default(),
             hash_key: HashKey::random(),
             in_hindsight: false,
+            notes_peaks: false,
         }
     }
 }
@@ -329,5 +388,12 @@ impl<'a> Examined<'a> {
 impl Verdict {
     pub fn decision(&self) -> Decision {
         self.flag.as_ref().map_or(Decision::Allowed, |flag| flag.decision)
+    }
+}
+
+impl HoldsWriters for Notes {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.turns.for_each_writer(visit);
+        self.draft.for_each_writer(visit);
     }
 }

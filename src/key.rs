@@ -9,7 +9,7 @@ use crate::text::hash_of;
 macro_rules! keys {
     ($($(#[$doc:meta])* $name:ident $(= of($($part:ident),+))?;)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         pub struct $name(pub u64);
 
         $(impl $name {

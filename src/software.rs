@@ -121,6 +121,10 @@ struct KnownWriter {
     managers: Globs,
 }
 
+pub fn group_globs() -> impl Iterator<Item = &'static Globs> {
+    PROGRAMS.iter().flat_map(|program| &program.writers).map(|known| &known.groups)
+}
+
 impl Roles {
     pub fn has(self, role: Role) -> bool {
         self.0 & 1 << role as u8 != 0

@@ -1,5 +1,9 @@
 //! What each possible loop has spent.
 
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
 use super::{
     budgeted::Budgeted,
     rhythm::Rhythm,
@@ -12,14 +16,16 @@ use crate::{
     store::Kept,
     text::hash_of,
     time::{Span, Time},
+    write::{HoldsWriters, Writer},
 };
 
 const MAX_ACCOUNTS: usize = 16;
 
 /// The accounts of one object or of one writer, each with its notes.
+#[derive(Serialize, Deserialize)]
 pub struct Accounts<N>(Vec<(Account, N)>);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AccountKey {
     pub(super) pattern: Pattern,
     pub(super) per: Per,
@@ -27,7 +33,7 @@ pub struct AccountKey {
     variant: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Account {
     pub(super) key: AccountKey,
     pub(super) window: Window,
@@ -158,5 +164,11 @@ impl<N: Kept> Kept for Accounts<N> {
 
     fn is_suspect(&self) -> bool {
         self.0.iter().any(|(account, _)| account.is_suspect)
+    }
+}
+
+impl<N: HoldsWriters> HoldsWriters for Accounts<N> {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.0.iter_mut().for_each(|(_, notes)| notes.for_each_writer(visit));
     }
 }

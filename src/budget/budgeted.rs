@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use crate::{
-    pattern::{Detected, Form, Occurrence, Pattern},
+    pattern::{Detected, Form, Occurrence, Pattern, Sign},
     policy::{Enforcement, Limit, Per, Rule, Scope},
+    time::Span,
     write::Observed,
 };
 
@@ -38,7 +39,7 @@ impl<'a> Budgeted<'a> {
         let of_object = budgeted((detected, Per::Object));
         // The default policy's doubts about a writer give way to what a user says of the object.
         let is_wanted = |of_writer: &Self| {
-            !(of_writer.rule.is_built_in && of_writer.limits[0].is_low)
+            !(of_writer.rule.is_built_in && of_writer.limits.iter().all(|limit| limit.is_low))
                 || of_object.is_some_and(|it| it.rule.is_built_in)
         };
         let of_writer = budgeted((detected.filter(|detected| detected.pattern != Pattern::Writes), Per::Writer));
@@ -53,6 +54,15 @@ impl<'a> Budgeted<'a> {
         let (limits, rule) = scope.budget(budgeted_as(self.pattern, self.occurrence), self.per)?;
         let shares_account = std::ptr::eq(rule, self.rule) || (self.per == Per::Object && !rule.tells_fields_apart());
         shares_account.then_some(Budgeted { scope, limits, rule, ..*self })
+    }
+
+    /// Whether writes like this one, with this pause between them, would come to exceed the budget.
+    pub fn is_on_course(&self, pause: Span) -> bool {
+        // Only the history shows these, and there may be none yet.
+        let hoped_for = [Sign::Regular, Sign::Answered, Sign::Even]
+            .into_iter()
+            .fold(self.occurrence.signs, |signs, sign| signs.with(sign, true));
+        self.limits.iter().any(|limit| limit.counts(hoped_for) && limit.is_outpaced_by(pause))
     }
 
     pub fn enforcement(&self) -> Enforcement<'a> {

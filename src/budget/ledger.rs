@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{
@@ -17,7 +18,7 @@ use crate::{
     key::UserInNamespaceKey,
     pattern::Signs,
     policy::Per,
-    store::{Kept, Size, Store, Taken},
+    store::{Kept, Parcel, Size, Store, Taken},
     text::hash_of,
     time::Time,
 };
@@ -38,7 +39,7 @@ pub struct OpenAccounts<'a, N> {
 }
 
 /// What one write adds to a loop.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Spent {
     pub at: Time,
     pub occurrences: u32,
@@ -49,6 +50,7 @@ pub struct Spent {
 pub type Charges = SmallVec<[Charge; 1]>;
 
 /// Waits for its attempt's fate.
+#[derive(Serialize, Deserialize)]
 pub struct Charge {
     account: AccountKey,
     signs: Signs,
@@ -75,6 +77,14 @@ impl<N: Kept> Ledger<N> {
 
     pub fn size(&self) -> Size {
         self.writers.size()
+    }
+
+    pub fn give(&mut self) -> Option<Parcel<Accounts<N>>> {
+        self.writers.give()
+    }
+
+    pub fn receive(&mut self, accounts: Parcel<Accounts<N>>) {
+        self.writers.receive(accounts);
     }
 
     /// The highest use of each top-level limit, by the objects and users that are not looping.
@@ -148,9 +158,8 @@ impl<N: Kept> Ledger<N> {
             account.last_signs = signs;
         }
         account.changes_content = occurrence.fields.first().is_some_and(|change| change.section == Section::Content);
-        if !account.is_suspect
-            && (usage.is_over() || account.streak >= (budgeted.pattern.definition().suspect_after)(&occurrence.clues))
-        {
+        let has_repeated = account.streak >= (budgeted.pattern.definition().suspect_after)(&occurrence.clues);
+        if !account.is_suspect && (usage.is_over() || (has_repeated && budgeted.is_on_course(account.period()))) {
             let cause = hash_of([observed.writer.user_or_manager(), budgeted.pattern.as_str(), &observed.resource]);
             account.is_suspect =
                 budgeted.per == Per::Writer || self.quota.admits(cause, occurrence.object(observed), now);
@@ -217,7 +226,11 @@ mod tests {
         let play = |turn: &str| {
             let (user, second, mark) = (&turn[..1], turn[1..turn.len() - 1].parse().unwrap(), &turn[turn.len() - 1..]);
             let write = Write { user: user.into(), ..Write::default() };
-            let observed = Observed::new(&write, Arc::new(Writer::new(&write, None)), Time(0) + Span::seconds(second));
+            let observed = Observed::new(
+                &write,
+                Arc::new(Writer::new(&write, None, &Default::default())),
+                Time(0) + Span::seconds(second),
+            );
             let timing = if mark == "=" { Timing::Certain } else { Timing::FirstAttempt };
             let detected = Detected { pattern, occurrence: Occurrence { timing, ..Occurrence::default() } };
             let scope = Scope::new(&policy, Subject::of(&observed, None));

@@ -1,5 +1,7 @@
 //! Estimates a loop's period. Writes often come in bursts, and then the period is the pause between bursts.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     pattern::{Sign, Signs},
     time::{Span, Time},
@@ -8,7 +10,7 @@ use crate::{
 /// A gap this many times shorter than the pauses lies within a burst.
 const BURST_RATIO: i64 = 10;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Rhythm {
     /// The latest pauses, newest first. Zero is none.
     pauses: [Span; 4],

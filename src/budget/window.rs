@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     pattern::Signs,
     policy::{Limit, MAX_LIMITS},
@@ -12,13 +14,13 @@ use crate::{
 const EXACT: usize = 32;
 const BUCKETS: i64 = 16;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Window {
     /// One per limit. The two sides of a fight may fall under different rules.
     counters: Vec<Counter>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Counter {
     limit: Limit,
     /// The time of each bucket's first write, and its count.

@@ -1,5 +1,6 @@
 //! Finds the key by which a list's items can be matched.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
@@ -28,7 +29,7 @@ const KEYS: [&[&str]; 17] = [
     &["kind", "name"],
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ListKey(u8);
 
 pub(super) type Identities = SmallVec<[u64; 8]>;

@@ -2,16 +2,17 @@
 
 use std::fmt::Write;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::list::ListKey;
 use crate::{json::Value, text::shortened};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Locator(SmallVec<[Hop; 4]>);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Hop {
     Key(u32),
     Item(ListKey, u32),
@@ -27,6 +28,10 @@ pub(super) enum Segment<'a> {
 }
 
 impl Locator {
+    pub fn heap_bytes(&self) -> usize {
+        if self.0.spilled() { self.0.capacity() * size_of::<Hop>() } else { 0 }
+    }
+
     pub fn of_keys(keys: &[impl AsRef<str>]) -> Self {
         Self(keys.iter().map(|key| Hop::Key(key_hash(key.as_ref()))).collect())
     }

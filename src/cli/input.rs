@@ -13,7 +13,7 @@ use crate::{
     finding::Finding,
     policy::{MAX_POLICY_BYTES, Policy},
     report::Report,
-    source::{self, Input, trace::Tracer},
+    source::{self, Input, Options},
     time::Time,
 };
 
@@ -34,10 +34,10 @@ pub fn name_of(path: &Path) -> String {
 }
 
 /// The bar draws only on a terminal.
-pub fn replay(inputs: &[Input], policy: &Policy, tracer: Option<&Tracer>) -> anyhow::Result<source::Replay> {
+pub fn replay(inputs: &[Input], policy: &Policy, options: &Options) -> anyhow::Result<source::Replay> {
     let progress = ProgressBar::new(inputs.iter().map(|input| input.size).sum())
         .with_style(ProgressStyle::with_template("{bar:40} {bytes}/{total_bytes}, {eta} left")?);
-    let replay = source::replay(inputs, policy, tracer, &progress);
+    let replay = source::replay(inputs, policy, options, &progress);
     progress.finish_and_clear();
     Ok(replay?)
 }
@@ -55,6 +55,13 @@ pub fn load_report(path: &Path) -> anyhow::Result<Report> {
     let decoded = |file| io::BufReader::new(encoding_rs_io::DecodeReaderBytesBuilder::new().build(file));
     match file.and_then(|file| serde_json::from_reader::<_, Saved>(decoded(file)).ok()) {
         Some(Saved { findings, as_of }) => Ok(Report::new(findings, as_of)),
-        None => Ok(Report::of_replay(replay(&Input::all(&[path.to_owned()])?, &Policy::default(), None)?)),
+        None => {
+            Ok(Report::of_replay(replay(&Input::all(&[path.to_owned()])?, &Policy::default(), &Options::default())?))
+        }
     }
+}
+
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let bytes = parse_size::parse_size(text).ok().filter(|bytes| (1..=1 << 40).contains(bytes));
+    bytes.ok_or("write a size from 1 byte to 1024Gi, such as 48Mi")
 }

@@ -6,13 +6,13 @@ use clap::{Args, ValueEnum};
 
 use super::{
     filters::Filters,
-    input::{load_policy, replay},
+    input::{load_policy, replay, size},
     output::{BAD_INPUT, FOUND, Format, complain, print, rendered},
 };
 use crate::{
     lint,
     report::{self, Report},
-    source::Input,
+    source::{Input, Options},
 };
 
 #[derive(Args)]
@@ -23,6 +23,9 @@ pub struct Replay {
     /// Use this policy instead of the default, and show what it would flag and reject
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// The most memory for each cluster's history
+    #[arg(long, value_name = "SIZE", default_value = "48Mi", value_parser = size)]
+    history_size: u64,
     /// Exit with 1 if a loop is found
     #[arg(long)]
     fail_on_findings: bool,
@@ -55,7 +58,11 @@ enum LintFormat {
 impl Replay {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let policy = self.policy.as_deref().map(load_policy).transpose()?.unwrap_or_default();
-        let replay = replay(&Input::all(&self.files)?, &policy, None)?;
+        let replay = replay(
+            &Input::all(&self.files)?,
+            &policy,
+            &Options { history_bytes: Some(self.history_size), ..Options::default() },
+        )?;
         replay.summary.warnings.iter().for_each(|warning| complain("warning", warning));
         let report = self.filters.narrow(Report::of_replay(replay));
         print(&self.output.render(&report))?;

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     policy::{DEFAULT_YAML, Policy},
     report::{self, Report, suggest},
-    source::Input,
+    source::{Input, Options},
     text::{counted, printable},
     time::Time,
 };
@@ -62,7 +62,7 @@ impl Command {
 }
 
 fn suggestion(inputs: &[Input]) -> anyhow::Result<String> {
-    let measured = replay(inputs, &suggest::measuring_policy(), None)?;
+    let measured = replay(inputs, &suggest::measuring_policy(), &Options { notes_peaks: true, ..Options::default() })?;
     measured.summary.warnings.iter().for_each(|warning| complain("warning", warning));
     let (peaks, report) = (measured.peaks(), Report::of_replay(measured));
     let draft = suggest::policy(&report, &peaks, &[]);
@@ -70,7 +70,7 @@ fn suggestion(inputs: &[Input]) -> anyhow::Result<String> {
         return Ok(draft);
     }
     // Headroom for healthy traffic must not bless a loop, so the draft is tried on the same input.
-    let retried = Report::of_replay(replay(inputs, &Policy::parse(draft.as_bytes())?, None)?);
+    let retried = Report::of_replay(replay(inputs, &Policy::parse(draft.as_bytes())?, &Options::default())?);
     let hidden =
         report.findings.iter().filter(|suspect| !retried.findings.iter().any(|finding| finding.id == suspect.id));
     Ok(suggest::policy(&report, &peaks, &hidden.map(|suspect| suspect.pattern).collect::<Vec<_>>()))

@@ -28,7 +28,7 @@ use crate::{
     finding::{HashKey, Record},
     policy::Policy,
     report::{self, Coverage, Report},
-    source::{Input, SWEEP_EVERY, recording, review::Review, trace::Tracer, watch::review_of},
+    source::{Input, Options, SWEEP_EVERY, recording, review::Review, trace::Tracer, watch::review_of},
     time::{Span, Time},
     write::{Selection, Write, Writer},
 };
@@ -127,6 +127,9 @@ impl Scan {
         }
         let now = coverage.ended;
         engine.sweep(&policy, now);
+        if engine.wanted_bytes().is_some() {
+            complain("warning", "there were too many changes to follow them all; scan fewer kinds or namespaces");
+        }
         let ranked = self.filters.narrow(Report::new(engine.records().all().map(Record::finding).collect(), now));
         let report = Report {
             overview: Some(engine.overview()),
@@ -152,7 +155,11 @@ impl Trace {
         let Some(name) = &self.object.name else { bail!("name one object, such as {}/web", self.object.kind) };
         let Some(path) = &self.from else { return self.follow().map(|()| ExitCode::SUCCESS) };
         let tracer = Tracer::new(self.object.clone(), self.target.namespace.clone());
-        let replay = replay(&Input::all(std::slice::from_ref(path))?, &Policy::default(), Some(&tracer))?;
+        let replay = replay(
+            &Input::all(std::slice::from_ref(path))?,
+            &Policy::default(),
+            &Options { tracer: Some(tracer), ..Options::default() },
+        )?;
         replay.summary.warnings.iter().for_each(|warning| complain("warning", warning));
         let Some(first) = replay.trace.first() else {
             bail!("{} holds no write to {}/{name}", path.display(), self.object.kind)

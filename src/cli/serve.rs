@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::LevelFilter;
 
 use super::{
-    input::load_policy,
+    input::{load_policy, size},
     reload::{follow_certificate, follow_policy},
 };
 use crate::{
@@ -27,7 +27,7 @@ use crate::{
 };
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
-const HAND_OVER: Duration = Duration::from_secs(3);
+const STEP_DOWN: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub struct Serve {
@@ -182,7 +182,7 @@ impl Serve {
             keep_resolved: self.keep_resolved,
             identity,
             hash_key,
-            in_hindsight: false,
+            ..Settings::default()
         });
         let (guard, effects) =
             Guard::new(engine, tls, if self.leader_elect { Role::Follower(None) } else { Role::Leader }, recorder);
@@ -212,10 +212,13 @@ impl Serve {
         tracing::info!("shutting down");
         guard.is_draining.store(true, Relaxed);
         stop.cancel();
-        let hand_over = tokio::time::timeout(HAND_OVER, futures::future::join_all(cluster));
-        _ = tokio::join!(hand_over, tokio::time::sleep(self.shutdown_delay.duration()));
+        let step_down = tokio::time::timeout(STEP_DOWN, futures::future::join_all(cluster));
+        _ = tokio::join!(step_down, tokio::time::sleep(self.shutdown_delay.duration()));
+        if self.leader_elect {
+            guard.await_successor().await;
+        }
         connections.drain().await;
-        _ = tokio::time::timeout(HAND_OVER, futures::future::join_all(guard.recorder.iter().map(Recorder::flushed)))
+        _ = tokio::time::timeout(STEP_DOWN, futures::future::join_all(guard.recorder.iter().map(Recorder::flushed)))
             .await;
         Ok(())
     }
@@ -299,9 +302,4 @@ fn lifetime(text: &str) -> anyhow::Result<Span> {
     let span = text.parse()?;
     anyhow::ensure!(span >= Span::seconds(5), "the least is 5s");
     Ok(span)
-}
-
-fn size(text: &str) -> Result<u64, &'static str> {
-    let bytes = parse_size::parse_size(text).ok().filter(|bytes| (1..=1 << 40).contains(bytes));
-    bytes.ok_or("write a size from 1 byte to 1024Gi, such as 48Mi")
 }

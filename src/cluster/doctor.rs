@@ -187,6 +187,9 @@ impl Examination<'_> {
     }
 
     fn leader(&self, has_arrived: bool) -> Outcome {
+        if let Some(shortfall) = self.outlook().and_then(Outlook::shortfall) {
+            return Outcome::warning(shortfall, "Raise the chart's historySize, and the memory limit with it.");
+        }
         match &self.pulse {
             Ok(Pulse { overview, .. }) => {
                 Outcome::ok(format!("it holds the Lease, and has seen {}", counted(overview.writes, "write")))

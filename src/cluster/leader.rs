@@ -8,16 +8,29 @@ use tokio_util::sync::CancellationToken;
 use super::context::Cluster;
 use crate::server::Role;
 
-/// How long a new leader waits for the stored findings before it starts examining reviews.
+/// How long a new leader waits for the stored findings and the history before it starts examining reviews.
 const RESTORE_WAIT: Duration = Duration::from_secs(2);
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
 impl Cluster {
     /// Does what only one replica may, until `stop`. Dropping the future ends it all at once.
-    pub(super) async fn run_as_leader(self: &Arc<Self>, stop: &CancellationToken, has_begun: impl FnOnce()) {
+    /// `predecessor` is the address of a leader that has just stepped down.
+    pub(super) async fn run_as_leader(
+        self: &Arc<Self>,
+        stop: &CancellationToken,
+        predecessor: Option<String>,
+        has_begun: impl FnOnce(),
+    ) {
         let (mut tasks, mut store, (restored, was_restored)) = (JoinSet::new(), JoinSet::new(), oneshot::channel());
         store.spawn(self.clone().store_findings(restored, stop.clone()));
-        _ = tokio::time::timeout(RESTORE_WAIT, was_restored).await;
+        let (guard, (taken_over, was_taken_over)) = (self.guard.clone(), oneshot::channel::<()>());
+        tasks.spawn(async move {
+            if let Some(predecessor) = predecessor {
+                guard.take_over(&predecessor).await;
+            }
+            drop(taken_over);
+        });
+        _ = tokio::time::timeout(RESTORE_WAIT, futures::future::join(was_restored, was_taken_over)).await;
         self.guard.set_role(Role::Leader);
         tasks.spawn(self.clone().apply_effects());
         tasks.spawn(self.clone().watch_webhook_configurations());

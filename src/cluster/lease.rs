@@ -52,6 +52,8 @@ struct Candidate<'a> {
     identity: String,
     address: &'a str,
     has_led: bool,
+    /// Where the leader that gave up the Lease may still be reached.
+    predecessor: Option<String>,
     /// The Lease's resourceVersion and when it was first seen. Going by our own clock, we need not trust the leader's.
     observed: Option<(Option<String>, Instant)>,
 }
@@ -66,6 +68,7 @@ impl Cluster {
             identity,
             address,
             has_led: false,
+            predecessor: None,
             observed: None,
         };
         let mut is_starting = true;
@@ -88,11 +91,12 @@ impl Cluster {
             }
             if let Ok(Some(lease)) = outcome {
                 candidate.has_led = true;
+                let predecessor = candidate.predecessor.take();
                 tracing::info!(identity = candidate.identity, "leading");
                 tokio::select! {
                     biased;
                     () = candidate.renew(lease) => tracing::warn!("no longer leading: the Lease could not be renewed"),
-                    () = self.run_as_leader(stop, &mut started) => {}
+                    () = self.run_as_leader(stop, predecessor, &mut started) => {}
                 }
                 self.guard.set_role(Role::Follower(None));
                 self.guard.metrics.reachable.set(0);
@@ -108,8 +112,15 @@ impl Cluster {
         let cluster = self.clone();
         let (identity, address, leases) = (candidate.identity, address.to_owned(), candidate.leases);
         tokio::spawn(async move {
-            let mut follower =
-                Candidate { cluster: &cluster, leases, identity, address: &address, has_led: true, observed: None };
+            let mut follower = Candidate {
+                cluster: &cluster,
+                leases,
+                identity,
+                address: &address,
+                has_led: true,
+                predecessor: None,
+                observed: None,
+            };
             loop {
                 _ = follower.try_to_take(false).await;
                 tokio::time::sleep(POLL / 2).await;
@@ -144,6 +155,11 @@ impl Candidate<'_> {
         // If nobody led in between, as when the API server was away, the history still holds.
         if !is_mine {
             guard.engine.lock().reset();
+            self.predecessor = lease
+                .annotations()
+                .get(ADDRESS)
+                .filter(|address| holder(&lease).is_none() && *address != self.address)
+                .cloned();
             let transitions =
                 lease.spec.as_ref().and_then(|spec| spec.lease_transitions).map_or(0, |count| count.saturating_add(1));
             lease.spec = Some(LeaseSpec {

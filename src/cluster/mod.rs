@@ -70,7 +70,7 @@ pub fn run(
     async move {
         match cluster.settings.advertise.clone() {
             Some(address) => cluster.elect(&address, &stop).await,
-            None => cluster.run_as_leader(&stop, || cluster.started()).await,
+            None => cluster.run_as_leader(&stop, None, || cluster.started()).await,
         }
     }
 }

@@ -1,16 +1,26 @@
 //! What is gathered of a loop before it has a finding.
 
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
 use super::{record::FindingNumber, samples::Samples, tally::Tally};
-use crate::store::{Kept, Size, Store};
+use crate::{
+    store::{Kept, Size, Store},
+    write::{HoldsWriters, Writer},
+};
 
 /// Kept beside the loop's account.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Draft {
     /// Until a finding opens and takes it over.
     pub(super) tally: Tally,
+    #[serde(skip)]
     pub(super) samples: Option<SamplesKey>,
+    #[serde(skip)]
     pub(super) finding: Option<FindingNumber>,
     /// The finding that it had, which is told if the loop goes on.
+    #[serde(skip)]
     pub(super) resolved: Option<FindingNumber>,
 }
 
@@ -61,5 +71,11 @@ impl Kept for Draft {
 
     fn is_suspect(&self) -> bool {
         self.finding.is_some()
+    }
+}
+
+impl HoldsWriters for Draft {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.tally.for_each_writer(visit);
     }
 }

@@ -93,7 +93,7 @@ impl Findings {
         if now - draft.tally.last > memory || now - draft.tally.first > memory * 3 {
             (draft.tally, draft.samples) = Default::default();
         }
-        if account.last().is_none() && per == Per::Object {
+        if draft.finding.is_none() && per == Per::Object {
             let is_field =
                 |field| field == occurrence.field() || occurrence.fields.iter().any(|change| change.anchor == field);
             draft.finding = self.records.restored(pattern, occurrence.object(observed), is_field);
@@ -216,6 +216,7 @@ impl Findings {
         let ancestors = || (lookups.ancestors)(occurrence.object(observed));
         let is_busiest = self.records.count_write(number, lookups.object(budgeted), ancestors);
 
+        let is_crowded = self.records.is_crowded();
         let record = self.records.get_open(number)?;
         record.beats.add(now);
         if let Some(sample) = sample {
@@ -227,6 +228,9 @@ impl Findings {
                 record.tally.on_repeat(&observed.writer);
             }
             record.samples.add(&observed.writer, sample, (is_busiest || per == Per::Writer).then(|| judged.usages()));
+            if is_crowded {
+                record.samples.trim();
+            }
         }
         if judged.ruling.decision > Decision::Allowed {
             record.last_over = now;

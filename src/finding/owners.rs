@@ -10,7 +10,6 @@ use crate::{
 };
 
 const MAX_OWNERS: usize = 6;
-const MAX_NAMES: usize = 100;
 
 /// `chain` is the finding's object and then its owners. The nearest one that says anything counts.
 pub fn note(
@@ -52,11 +51,11 @@ pub fn note(
 }
 
 /// Lists the object, once there are several.
-pub fn note_object(finding: &mut Finding, object: &ObjectRef) {
+pub fn note_object(finding: &mut Finding, object: &ObjectRef, most: usize) {
     if finding.object_count > 1 {
         for ObjectRef { namespace, name, .. } in [&finding.object, object] {
             for (list, text) in [(&mut finding.namespaces, namespace), (&mut finding.object_names, name)] {
-                if list.len() < MAX_NAMES && !text.is_empty() && !list.contains(text.as_str()) {
+                if list.len() < most && !text.is_empty() && !list.contains(text.as_str()) {
                     list.insert(text.to_string());
                 }
             }

@@ -22,8 +22,11 @@ use crate::{
 };
 
 const MAX_FINDINGS: usize = 2000;
-/// In all findings together. Beyond it `objectCount` stops rising.
-const MAX_OBJECTS: usize = 200_000;
+/// With more than this, each keeps less evidence.
+const MANY_FINDINGS: usize = 400;
+/// In all findings together. Beyond it `objectCount` rises only to `FEW_OBJECTS`.
+const MAX_OBJECTS: usize = 100_000;
+const FEW_OBJECTS: usize = 32;
 /// A finding is logged again each time it has grown by this factor.
 const WORSE_BY: u64 = 10;
 
@@ -103,6 +106,10 @@ impl Records {
     /// The records numbered `first` or higher, with their numbers.
     pub fn starting_at(&self, first: FindingNumber) -> impl Iterator<Item = (FindingNumber, &Record)> {
         self.records.range(first..).map(|(number, record)| (*number, record))
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.records.len() > MANY_FINDINGS
     }
 
     pub fn covers(&self, object: ObjectKey) -> bool {
@@ -254,7 +261,7 @@ impl Records {
         let Some(record) = self.records.get_mut(&number) else { return };
         if let Some(count) = record.objects.get_mut(&key) {
             *count += writes;
-        } else if record.objects.is_empty() || self.by_object.len() < MAX_OBJECTS {
+        } else if record.objects.len() < FEW_OBJECTS || self.by_object.len() < MAX_OBJECTS {
             record.objects.insert(key, writes);
             record.head.object_count = record.head.object_count.max(record.objects.len() as u64);
             self.by_object.entry(key).or_default().push(number);
@@ -270,9 +277,10 @@ impl Records {
     ) -> bool {
         let key = object.key();
         self.count_object(number, key, 1);
+        let most_names = if self.is_crowded() { 8 } else { 100 };
         let Some(record) = self.records.get_mut(&number) else { return false };
         record.is_restored = false;
-        owners::note_object(&mut record.head, &object);
+        owners::note_object(&mut record.head, &object, most_names);
         let (busiest, writes) = (record.head.object.key(), |key| record.objects.get(&key).copied().unwrap_or(0));
         // A clear margin, so that objects written in turn do not trade places.
         let takes_over = writes(key) > writes(busiest) + 2 + writes(busiest) / 4;

@@ -20,6 +20,7 @@ const MAX_EVIDENCE: usize = 6;
 const MAX_EVIDENCE_BYTES: usize = 16 << 10;
 const LEAST_EVIDENCE: usize = 2;
 const MAX_MARKS: usize = 32;
+const LEAST_MARKS: usize = 12;
 
 #[derive(Debug, Default)]
 pub struct Samples {
@@ -65,6 +66,12 @@ impl Samples {
         while self.evidence.len() > LEAST_EVIDENCE && self.evidence_bytes() > MAX_EVIDENCE_BYTES {
             self.evidence.remove(0);
         }
+    }
+
+    /// Keeps only the least, for when there are very many findings.
+    pub(super) fn trim(&mut self) {
+        self.evidence.drain(..self.evidence.len().saturating_sub(LEAST_EVIDENCE));
+        self.timeline.drain(..self.timeline.len().saturating_sub(LEAST_MARKS));
     }
 
     /// Takes back an attempt that did not land.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::model::{Cost, Finding, FindingWriter};
@@ -12,13 +13,13 @@ use crate::{
     key::{ObjectKey, UserKey},
     pattern::Pattern,
     time::Time,
-    write::Writer,
+    write::{HoldsWriters, Writer},
 };
 
 const MAX_WRITERS: usize = 8;
 const MAX_OBJECTS_BEFORE_OPENING: usize = 4096;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub count: u64,
     pub first: Time,
@@ -185,8 +186,13 @@ impl Tally {
         }
     }
 
-    /// An estimate. Writers are shared, but nothing else accounts for one that only this tally still holds.
     pub fn heap_bytes(&self) -> usize {
-        self.writers().map(Writer::heap_bytes).sum::<usize>() + self.objects.capacity() * 18
+        (self.writers.capacity() - 1) * 16 + self.repeaters.capacity() * 8 + self.objects.capacity() * 20
+    }
+}
+
+impl HoldsWriters for Tally {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.writers.iter_mut().for_each(|(writer, _)| visit(writer));
     }
 }

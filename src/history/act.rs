@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{
@@ -50,6 +51,8 @@ pub struct Update<'a> {
     pub input: Option<Time>,
     /// Its writer has just made a real change to another object in the namespace.
     pub is_in_pass: bool,
+    /// How long ago the object was last written without a real change, as far as that is remembered.
+    pub since_idle: Span,
     /// The object has an owner.
     pub is_owned: bool,
     /// The object's last change made a workload that mounts it roll its pods.
@@ -120,7 +123,7 @@ pub struct Recurrence<'a> {
 }
 
 /// When a write is charged to its budgets.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Timing {
     /// Now: it has happened, or there is nothing to store.
     #[default]
@@ -151,6 +154,15 @@ pub enum Trigger {
 }
 
 impl Act<'_> {
+    /// Whether it changes nothing but times, so that only its pace can make it a loop.
+    pub fn is_idle(&self) -> bool {
+        match self {
+            Self::Update(update) => update.is_idle(),
+            Self::CreationOfExisting => true,
+            _ => false,
+        }
+    }
+
     pub fn timing(&self) -> Timing {
         match self {
             Self::Update(Update { timing, .. }) | Self::Creation(Creation { timing, .. }) => *timing,
@@ -181,6 +193,10 @@ impl<'a> Update<'a> {
     /// Whether it changes only times and orders, and takes back nobody's change.
     pub fn is_cosmetic(&self) -> bool {
         self.telling().all(|(change, kind)| change.is_cosmetic() && !kind.is_fighting())
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.is_cosmetic() && self.telling().all(|(change, _)| change.kind != ChangeKind::Order)
     }
 
     /// Every change, also those that are not followed.

@@ -4,13 +4,14 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::fields::Step;
 use crate::{
     change::{Change, ChangeKind, Diff, Locator},
     key::{FieldKey, UidKey},
-    write::{Body, Writer},
+    write::{Body, HoldsWriters, Writer},
 };
 
 const MAX_ATTEMPTS: usize = 8;
@@ -18,8 +19,10 @@ const MAX_ATTEMPTS: usize = 8;
 const MAX_PROOFS: usize = 4;
 
 /// One object's attempts whose fate is not known, the oldest first.
+#[derive(Serialize, Deserialize)]
 pub struct Attempts<C>(Vec<Attempt<C>>);
 
+#[derive(Serialize, Deserialize)]
 pub struct Attempt<C> {
     pub proof: Proof,
     pub writer: Arc<Writer>,
@@ -28,6 +31,7 @@ pub struct Attempt<C> {
     pub charges: C,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Proof {
     /// An update of the resourceVersion `base` landed if these fields have these fingerprints.
     Fields { base: u64, fields: Vec<(Locator, u64)> },
@@ -60,7 +64,9 @@ impl Proof {
         let first = findable().find(|change| Some(change.field) == looping);
         let others = findable().filter(|change| Some(change.field) != looping).take(MAX_PROOFS - 1);
         let fields = first.into_iter().chain(others).map(|change| (change.locator.clone(), change.to));
-        Self::Fields { base, fields: fields.collect() }
+        let mut exact = Vec::with_capacity(findable().count().min(MAX_PROOFS));
+        exact.extend(fields);
+        Self::Fields { base, fields: exact }
     }
 }
 
@@ -119,8 +125,10 @@ impl<C> Attempts<C> {
 
     pub fn heap_bytes(&self) -> usize {
         let bytes = |attempt: &Attempt<C>| {
-            attempt.steps.capacity() * size_of::<Step>()
-                + if let Proof::Fields { fields, .. } = &attempt.proof { fields.capacity() * 64 } else { 0 }
+            let field = |(locator, _): &(Locator, u64)| size_of::<(Locator, u64)>() + locator.heap_bytes();
+            let proof =
+                if let Proof::Fields { fields, .. } = &attempt.proof { fields.iter().map(field).sum() } else { 0 };
+            attempt.steps.capacity() * size_of::<Step>() + proof
         };
         self.0.capacity() * size_of::<Attempt<C>>() + self.0.iter().map(bytes).sum::<usize>()
     }
@@ -140,5 +148,11 @@ impl Witness<'_> {
             None => locator.find(self.stored.value).map_or(0, |value| value.essence()),
         };
         Some(fingerprint == *wanted)
+    }
+}
+
+impl<C> HoldsWriters for Attempts<C> {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.0.iter_mut().for_each(|attempt| visit(&mut attempt.writer));
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     json::Value,
     time::{Span, Time},
@@ -16,7 +18,7 @@ const SAME_ROUND: Span = Span::seconds(30);
 const REPLACED_WITHIN: Span = Span::minutes(5);
 const MAX_VACANCIES: usize = 128;
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Children {
     census: Census,
     /// When each child that is not yet replaced was removed, and its generation.
@@ -29,7 +31,7 @@ pub struct Children {
 }
 
 /// What becomes of the owner's creations.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Outlook {
     Stored,
     /// The latest was not allowed, so a failure that the owner reports is churnguard's own doing.
@@ -38,7 +40,7 @@ enum Outlook {
     Failing,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Census {
     /// Children seen created and not seen removed.
     pub live: u32,
@@ -47,7 +49,7 @@ pub struct Census {
     pub has_turnover: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Child {
     pub born: Time,
     generation: u8,

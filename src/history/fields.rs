@@ -1,14 +1,15 @@
 //! Whose earlier change a write takes back, field by field.
 
-use std::{cmp::Ordering, sync::Arc};
+use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
     change::{Change, ChangeKind},
     key::FieldKey,
     time::{Span, Time},
-    write::{Writer, Writers},
+    write::{HoldsWriters, Writer, Writers},
 };
 
 pub const AT_ONCE: Span = Span::seconds(5);
@@ -18,17 +19,17 @@ const MAX_STEPS: usize = 8;
 const STEPS_ALONE: usize = 6;
 
 /// The recent changes that landed on one object, the least recently changed field first.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Fields(Vec<Track>);
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Track {
     field: FieldKey,
     steps: SmallVec<[(Step, Arc<Writer>); 1]>,
 }
 
 /// One change of one field, by the fingerprints of its values.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Step {
     field: FieldKey,
     from: u64,
@@ -39,8 +40,8 @@ pub struct Step {
     pub kind: Move,
     pub novelty: Novelty,
     at: Option<Time>,
-    /// For a number: whether it rose or fell.
-    direction: Ordering,
+    /// For a number: 1 if it rose, and -1 if it fell.
+    direction: i8,
     /// How many steps in a row, with this one, have made the field longer.
     pub grown: u8,
 }
@@ -58,7 +59,7 @@ pub struct Course {
     pub has_progressed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Novelty {
     /// The field is not remembered to have had this value.
     Novel,
@@ -68,7 +69,7 @@ pub enum Novelty {
 }
 
 /// What a step is, given the steps before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Move {
     New,
     /// Back to an earlier value, among writers that each reverse only their own steps, or keep to their own ranges.
@@ -99,7 +100,7 @@ impl Fields {
             kind: Move::New,
             novelty: Novelty::Novel,
             at: now,
-            direction: change.numbers().map_or(Ordering::Equal, |(old, new)| new.total_cmp(&old)),
+            direction: change.numbers().map_or(0, |(old, new)| new.total_cmp(&old) as i8),
             grown: change.grows().into(),
         };
         let Some(track) = self.track_before(&step) else {
@@ -164,7 +165,7 @@ impl Fields {
         let Some(Track { steps, .. }) = self.track_before(next) else { return Course::default() };
         let all: SmallVec<[&Step; MAX_STEPS + 1]> = steps.iter().map(|(step, _)| step).chain([next]).collect();
         let is_one_way =
-            |run: &[&Step]| run.iter().all(|step| step.direction.is_ne() && step.direction == run[0].direction);
+            |run: &[&Step]| run.iter().all(|step| step.direction != 0 && step.direction == run[0].direction);
         // Two steps are a ramp only if they set out from a long rest.
         let is_short_ramp = |run: &[&Step]| match [run[0].at, run[1].at, run[2].at] {
             [Some(rested), Some(first), Some(second)] => is_one_way(&run[1..]) && first - rested > (second - first) * 3,
@@ -204,6 +205,7 @@ impl Fields {
             let calm = self.0[..MAX_FIELDS / 2].iter().position(is_calm);
             self.0.remove(calm.unwrap_or(0));
         }
+        self.0.reserve_exact(1);
         self.0.push(track);
     }
 
@@ -225,7 +227,7 @@ impl Track {
 impl Step {
     /// Another writer turned a count round in a range of its own, and this step takes it further the same way.
     fn carries_on(&self, away: &Self, back: &Self) -> bool {
-        self.direction.is_ne() && self.direction == back.direction && away.direction == back.direction.reverse()
+        self.direction != 0 && self.direction == back.direction && away.direction == -back.direction
     }
 
     fn reverses(&self, earlier: &Self) -> bool {
@@ -244,6 +246,12 @@ fn standing(steps: &[(Step, Arc<Writer>)]) -> SmallVec<[&(Step, Arc<Writer>); MA
         }
     }
     standing
+}
+
+impl HoldsWriters for Fields {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.0.iter_mut().flat_map(|track| &mut track.steps).for_each(|(_, writer)| visit(writer));
+    }
 }
 
 #[cfg(test)]

@@ -71,6 +71,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             moves: Moves::of(&diff.changes, &object.fields, observed),
             input: object.input_for(observed.user),
             is_in_pass: !diff.changes.is_empty() && self.passes.has_worked_around(observed, now),
+            since_idle: now - object.idled,
             is_owned: object.owner.is_some(),
             rolls_workload: object.rolled >= object.content_changed && object.rolled != Time::default(),
             timing,
@@ -81,6 +82,9 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
                 || if observed.is_attempt() { write.moves_managed_fields() } else { next != base },
             diff,
         };
+        if update.is_idle() {
+            object.idled = now;
+        }
         if update.has_news(&observed.writer) {
             self.passes.on_news(observed);
         }

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     software::Role,
     time::{Span, Time},
-    write::Writer,
+    write::{HoldsWriters, Writer},
 };
 
 const JUST_NOW: Span = Span::minutes(2);
 /// How long a creator may take to notice that someone else removed its new object.
 const SLOW_CREATOR: Span = Span::minutes(30);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Life {
     pub presence: Presence,
     pub origin: Origin,
@@ -21,7 +23,7 @@ pub struct Life {
     last_deletion: Option<Deletion>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Presence {
     /// Never seen, or its deletion was allowed.
     #[default]
@@ -31,7 +33,7 @@ pub enum Presence {
     Terminating,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Origin {
     #[default]
     New,
@@ -39,7 +41,7 @@ pub enum Origin {
     Recreated,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Deletion {
     pub by: Arc<Writer>,
     pub at: Time,
@@ -80,5 +82,11 @@ impl Life {
         // An applier puts back whatever is missing, but only at its next pass.
         let is_slow = deletion.by.user != creator.user && (deletion.was_newborn || creator.is(Role::Applier));
         (now - deletion.at <= if is_slow { SLOW_CREATOR } else { JUST_NOW }).then(|| deletion.clone())
+    }
+}
+
+impl HoldsWriters for Life {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.last_deletion.iter_mut().for_each(|deletion| visit(&mut deletion.by));
     }
 }

@@ -28,4 +28,4 @@ pub use fields::{AT_ONCE, Move, Novelty};
 pub use life::{Origin, Presence};
 pub use object::{Ownership, Settled};
 pub use past::Past;
-pub use stores::{Ancestors, History};
+pub use stores::{Ancestors, Bequest, History};

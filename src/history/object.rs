@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     act::Author,
     attempts::{Attempt, Attempts, Fate, Witness},
@@ -9,14 +11,14 @@ use super::{
     children::{self, Child, Children},
     events::EventCounts,
     fields::Fields,
-    life::Life,
+    life::{Life, Presence},
 };
 use crate::{
     json::Document,
     key::{ObjectKey, ResourceKey, UidKey, UserKey},
     store::Kept,
     time::Time,
-    write::{Body, ManagedBy, ObjectRef, UNKNOWN_USER, Writer},
+    write::{Body, HoldsWriters, ManagedBy, ObjectRef, UNKNOWN_USER, Writer},
 };
 
 const MAX_KINDS_OF_CHILDREN: usize = 16;
@@ -38,13 +40,14 @@ pub struct Ownership {
     pub labels: Option<Arc<Document>>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ObjectHistory<A, C> {
     pub uid: Option<UidKey>,
     /// The newest resourceVersion, and when it was first seen.
     pub version: (u64, Time),
     pub life: Life,
-    /// The object itself has been seen, and not only references to it.
+    /// The object itself has been seen, and not only references to it. A new leader learns it anew.
+    #[serde(skip)]
     pub is_known: bool,
     pub fields: Fields,
     pub attempts: Attempts<C>,
@@ -54,6 +57,8 @@ pub struct ObjectHistory<A, C> {
     pub content_changed: Time,
     /// When its content last had news that nothing prompted, and from whom.
     pub input: (Time, UserKey),
+    /// When it was last written without a real change.
+    pub idled: Time,
     pub creator: Option<UserKey>,
     /// What it follows, apart from its owner: the mounted object whose change last rolled it, or its scale target.
     pub source: Option<ObjectKey>,
@@ -67,7 +72,9 @@ pub struct ObjectHistory<A, C> {
     pub wanted_pods: Option<u32>,
     children: Vec<(ResourceKey, Children)>,
     /// A Scale has no labels.
+    #[serde(skip)]
     pub labels: Option<Arc<Document>>,
+    #[serde(skip)]
     pub managed_by: Option<Arc<[ManagedBy]>>,
     pub event_counts: EventCounts,
     pub attachment: A,
@@ -165,13 +172,29 @@ impl<A: Kept, C: Default + Send + 'static> Kept for ObjectHistory<A, C> {
         self.fields.heap_bytes()
             + self.attachment.heap_bytes()
             + self.attempts.heap_bytes()
-            + self.owner.as_ref().map_or(0, |owner| size_of::<ObjectRef>() + owner.name.len() + 48)
+            + self.owner.as_ref().map_or(0, |owner| size_of::<ObjectRef>() + owner.heap_bytes())
             + self.children.iter().map(|(_, children)| children.heap_bytes()).sum::<usize>()
-            + self.managed_by.as_ref().map_or(0, |all| all.len() * (size_of::<ManagedBy>() + 48))
-            + self.labels.as_ref().map_or(0, |labels| labels.heap_bytes())
+            + self
+                .managed_by
+                .as_ref()
+                .map_or(0, |all| all.iter().map(|it| size_of::<ManagedBy>() + it.namespace.len() + it.name.len()).sum())
+            + self.event_counts.heap_bytes()
+            + self.labels.as_ref().map_or(0, |labels| size_of::<Document>() + labels.heap_bytes())
     }
 
     fn is_suspect(&self) -> bool {
         self.attachment.is_suspect()
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.life.presence == Presence::Present && self.child.is_some_and(|child| child.is_replacement(child.born))
+    }
+}
+
+impl<A: HoldsWriters, C> HoldsWriters for ObjectHistory<A, C> {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        let parts: [&mut dyn HoldsWriters; 4] =
+            [&mut self.life, &mut self.fields, &mut self.attempts, &mut self.attachment];
+        parts.into_iter().for_each(|part| part.for_each_writer(visit));
     }
 }

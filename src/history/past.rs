@@ -12,7 +12,7 @@ use crate::{
     change::{Diff, Section},
     json::Document,
     key::{FieldKey, ObjectKey, ResourceKey},
-    store::Taken,
+    store::{Taken, Worth},
     write::{Body, Observed},
 };
 
@@ -25,6 +25,8 @@ pub struct Past<A, C> {
     pub(super) owner: Option<TakenHistory<A, C>>,
     /// As it was before this write.
     pub presence: Presence,
+    /// What this write says for keeping the history.
+    pub worth: Worth,
 }
 
 impl<A: Default, C: Default> Past<A, C> {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::{
     store::Kept,
-    write::{ManagerSource, UNKNOWN_USER, Write, Writer, changed_manager},
+    write::{ManagerSource, TellingGroups, UNKNOWN_USER, Write, Writer, WriterBytes, changed_manager},
 };
 
 const MAX_WRITERS_PER_USER: usize = 4;
@@ -21,7 +21,7 @@ pub struct Profile {
 
 impl Profile {
     /// The manager comes from the source, else from managedFields, else from what this user was last seen to use.
-    pub fn identify(&mut self, write: &Write<'_>) -> Arc<Writer> {
+    pub fn identify(&mut self, write: &Write<'_>, groups: &TellingGroups, bytes: &WriterBytes) -> Arc<Writer> {
         let inferred = match (&write.manager, &write.new) {
             (None, Some(new)) => changed_manager(write.old.as_ref(), new),
             _ => None,
@@ -34,9 +34,9 @@ impl Profile {
         let known = self
             .writers
             .iter()
-            .rposition(|writer| writer.describes(write, manager))
+            .rposition(|writer| writer.describes(write, manager, groups))
             .map(|position| self.writers.remove(position));
-        let writer = known.unwrap_or_else(|| Arc::new(Writer::new(write, manager)));
+        let writer = known.unwrap_or_else(|| bytes.counting(Writer::new(write, manager, groups)));
         if self.writers.len() == MAX_WRITERS_PER_USER {
             self.writers.remove(0);
         }

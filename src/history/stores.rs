@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{
@@ -9,11 +10,9 @@ use super::{
     attempts::Witness,
     catalog::Catalog,
     life::Presence,
-    object::Settled,
-    object::{ObjectHistory, Ownership},
+    object::{ObjectHistory, Ownership, Settled},
     passes::Passes,
-    past::Past,
-    past::TakenHistory,
+    past::{Past, TakenHistory},
     profile::Profile,
     workloads::{Workload, Workloads},
 };
@@ -21,19 +20,31 @@ use crate::{
     change::{Diff, Locator},
     json::Value,
     key::{NamespaceKey, ObjectKey, ResourceKey, UidKey, UserKey},
-    store::{Kept, Size, Store},
+    store::{Kept, Parcel, Size, Store, Traces, Worth},
     time::{Span, Time},
-    write::{Body, Event, ObjectRef, Observed, Operation, Outcome, Write, Writer},
+    write::{
+        Body, Event, HoldsWriters, ObjectRef, Observed, Operation, Outcome, TellingGroups, Write, Writer, WriterBytes,
+    },
 };
 
 /// A lower resourceVersion later than this is not a stale attempt, but a restored etcd.
 const STALE_WITHIN: Span = Span::seconds(30);
 /// A rollout removes pods for this long after the change that began it.
 const ROLLOUT: Span = Span::minutes(10);
+const BURST: Span = Span::seconds(5);
+/// By the default budgets, idle writes further apart than this are no loop.
+const IDLE_HORIZON: Span = Span::minutes(5);
 const MAX_GENERATIONS: usize = 5;
 
 /// An object's owners, the nearest first.
 pub type Ancestors = SmallVec<[ObjectKey; 3]>;
+
+/// What is known of one object, or of the Events about it, on its way to the next leader.
+#[derive(Serialize, Deserialize)]
+pub struct Bequest<A, C> {
+    is_of_events: bool,
+    parcel: Parcel<ObjectHistory<A, C>>,
+}
 
 pub struct History<A, C> {
     pub catalog: Catalog,
@@ -44,6 +55,9 @@ pub struct History<A, C> {
     events: Store<ObjectKey, ObjectHistory<A, C>>,
     users: Store<UserKey, Profile>,
     pub(super) workloads: Store<NamespaceKey, Workloads>,
+    /// When each user last wrote each object without a real change. A resync leaves nothing else behind for long.
+    idle_writes: Traces,
+    writer_bytes: WriterBytes,
     pub(super) passes: Passes,
     pub(super) inherit: fn(&mut A),
 }
@@ -55,9 +69,11 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         Self {
             catalog: Catalog::default(),
             keeps_labels: false,
-            objects: Store::new(share(68)),
-            events: Store::new(share(10)),
-            users: Store::new(share(5)),
+            objects: Store::new(share(63)),
+            idle_writes: Traces::new(share(7)),
+            writer_bytes: WriterBytes::default(),
+            events: Store::new(share(9)),
+            users: Store::new(share(4)),
             workloads: Store::new(share(4)),
             passes: Passes::new(),
             inherit,
@@ -65,13 +81,50 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
     }
 
     pub fn size(&self) -> Size {
-        self.objects.size() + self.events.size() + self.users.size() + self.workloads.size()
+        self.objects.size()
+            + self.events.size()
+            + self.users.size()
+            + self.workloads.size()
+            + Size { bytes: self.idle_writes.bytes(), ..Size::default() }
     }
 
-    pub fn identify(&mut self, write: &Write<'_>) -> Arc<Writer> {
+    /// By what factor it is too small, if it has lately been.
+    pub fn shortfall(&self) -> Option<f64> {
+        self.objects.shortfall()
+    }
+
+    /// About how long ago this user made the same idle write. `None` for long ago, and within one burst.
+    pub fn pause_before_idle(&mut self, Observed { object, user, write, now, .. }: &Observed<'_>) -> Option<Span> {
+        let key = object.0 ^ user.0.rotate_left(write.subresource.len() as u32 + 1);
+        let pause = self.idle_writes.age(key, *now);
+        if pause.is_some_and(|pause| pause < BURST) {
+            return None;
+        }
+        if let Some(age) = self.idle_writes.note(key, *now, *now).filter(|age| *age < IDLE_HORIZON) {
+            self.objects.on_loss(IDLE_HORIZON.as_seconds_f64() * 2.0 / age.as_seconds_f64());
+        }
+        pause
+    }
+
+    /// Removes one object's history, for the next leader.
+    pub fn give(&mut self) -> Option<Bequest<A, C>> {
+        let of_object = self.objects.give().map(|parcel| Bequest { is_of_events: false, parcel });
+        of_object.or_else(|| self.events.give().map(|parcel| Bequest { is_of_events: true, parcel }))
+    }
+
+    pub fn receive(&mut self, Bequest { is_of_events, parcel }: Bequest<A, C>) {
+        if is_of_events { self.events.receive(parcel) } else { self.objects.receive(parcel) }
+    }
+
+    pub fn writer_bytes(&self) -> &WriterBytes {
+        &self.writer_bytes
+    }
+
+    pub fn identify(&mut self, write: &Write<'_>, groups: &TellingGroups, now: Time) -> Arc<Writer> {
+        self.objects.advance(now, self.writer_bytes.total());
         self.catalog.learn(write);
         let mut profile = self.users.take(UserKey::of(&write.user));
-        let writer = profile.identify(write);
+        let writer = profile.identify(write, groups, &self.writer_bytes);
         self.users.put(profile);
         writer
     }
@@ -96,7 +149,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             let is_stored = matches!(write.outcome, Outcome::Attempted | Outcome::Succeeded);
             let event = write.event().filter(|_| is_stored && write.operation != Operation::Delete)?;
             let object = self.events.take(self.subject_of(&event).key());
-            return Some(Past { object, owner: None, presence: Presence::Present });
+            return Some(Past { object, owner: None, presence: Presence::Present, worth: Worth::Usual });
         }
         let mut object = self.objects.take(observed.object);
         let is_logged_update = !observed.is_attempt() && write.operation == Operation::Update;
@@ -112,10 +165,10 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
                 return None;
             }
         }
-        Some(Past { presence: object.life.presence, object, owner: None })
+        Some(Past { presence: object.life.presence, object, owner: None, worth: Worth::Usual })
     }
 
-    pub fn put_back(&mut self, observed: &Observed<'_>, Past { object, owner, .. }: Past<A, C>) {
+    pub fn put_back(&mut self, observed: &Observed<'_>, Past { object, owner, worth, .. }: Past<A, C>) {
         let write = observed.write;
         if write.is_event() {
             return self.events.put(object);
@@ -126,7 +179,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         if let Some(owner) = owner {
             self.objects.put(owner);
         }
-        self.objects.put(object);
+        self.objects.put_as(object, worth);
     }
 
     /// Gives any object's owners and sources, also while `past` is out of the store.
@@ -240,5 +293,11 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
 
     pub(super) fn subject_of(&self, event: &Event<'_>) -> ObjectRef {
         self.catalog.referenced(event.about, &event.about.string("namespace"))
+    }
+}
+
+impl<A: HoldsWriters, C> HoldsWriters for Bequest<A, C> {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.parcel.value.for_each_writer(visit);
     }
 }

@@ -29,7 +29,7 @@ impl Workload {
         let pod_labels = body.value.at(&["spec", "template", "metadata", "labels"])?;
         let bytes = Some(selector.raw().len() + pod_labels.raw().len()).filter(|bytes| *bytes <= MAX_BYTES)?;
         let selector = Selector::of(selector)?;
-        Some(Self { key, name: name(), selector, pod_labels: labels_of(Some(pod_labels)), bytes: 8 * bytes })
+        Some(Self { key, name: name(), selector, pod_labels: labels_of(Some(pod_labels)), bytes: 8 * bytes + 256 })
     }
 }
 

@@ -6,8 +6,12 @@ use super::{
     clues::{Clues, Form},
     definition::{Counted, Definition, Facts, Level, REPORT_IT, Refusal, a_few},
     occurrence::Occurrence,
+    signs::Sign,
 };
-use crate::{history::Act, write::Observed};
+use crate::{history::Act, time::Span, write::Observed};
+
+/// A resync every five minutes, with some jitter.
+const RESYNC: Span = Span::minutes(4);
 
 pub const DEFINITION: Definition = Definition {
     detect,
@@ -22,9 +26,10 @@ pub const DEFINITION: Definition = Definition {
 
 fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a>> {
     match act {
-        Act::Update(update) if update.diff.is_empty() => {
-            Some(Occurrence::of_update(observed, update, observed.write.subresource == "status"))
-        }
+        Act::Update(update) if update.diff.is_empty() => Some(
+            Occurrence::of_update(observed, update, observed.write.subresource == "status")
+                .with(Sign::Resync, update.since_idle >= RESYNC),
+        ),
         Act::CreationOfExisting => Some(Occurrence {
             clues: Clues { form: Form::CreationOfExisting, ..Clues::default() },
             ..Occurrence::default()

@@ -77,7 +77,7 @@ impl Script {
         let write = Write { operation, outcome: self.outcome, resource, name, user, old, new, ..Write::default() };
 
         self.now = self.now + Span::seconds(40);
-        let observed = Observed::new(&write, self.history.identify(&write), self.now);
+        let observed = Observed::new(&write, self.history.identify(&write, &Default::default(), self.now), self.now);
         let mut past = self.history.recall(&observed, diff.as_ref(), |_, _| {}).unwrap();
         let act = self.history.interpret(&observed, &mut past, diff);
         let seen = act.as_ref().and_then(|act| detect(&observed, act)).map_or("-".into(), |found| describe(&found));

@@ -38,6 +38,8 @@ words!(Sign, "sign" {
     Pool = "pool",
     /// The objects have no owner, only names from one prefix.
     Ownerless = "ownerless",
+    /// It changes nothing, and is the first such write to its object in minutes.
+    Resync = "resync",
     /// The log does not show what was written.
     Bodiless = "bodiless",
     /// The child is no longer young. Only a limit that asks for `regular` counts it.

@@ -30,7 +30,7 @@ breaker: {users: 20, per: 5m}
 #   scaling   the field is a replica count     pool      one of several workers that come and go
 #   ownerless piles up without an owner        rerun     a finished job is run again by its creator
 #   backoff   pauses that keep growing         bodiless  the log does not show what was written
-#   even      each value stands equally long
+#   even      each value stands equally long   resync    an object's first no-op in minutes
 # A loop that is over only limits with `low: true` has the severity low.
 budgets:
   # A resync every five minutes or slower passes.
@@ -104,7 +104,8 @@ budgets:
 
 # Per user and namespace: a loop too thin on each object to show there.
 writerBudgets:
-  noop: 3000/5m
+  # A resync is no loop, however many objects it covers.
+  noop: [{max: 3000, per: 5m, except: [resync]}, {max: 3000, per: 5m, low: true}]
   timestamp: {max: 600, per: 20m, low: true}
 
 # Findings get pasted into public bug reports. safe shows numbers, booleans, times, durations, quantities and the

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
     fields::FieldGlobs,
@@ -18,7 +18,7 @@ pub const TOP_LEVEL: &str = "default";
 pub type Budgets = BTreeMap<Pattern, Budget>;
 
 /// What a budget is counted by.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Per {
     /// `budgets`
     #[default]

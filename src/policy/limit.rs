@@ -109,6 +109,11 @@ impl Limit {
         (self.max > 0).then(|| self.per / self.max.into())
     }
 
+    /// Whether writes with this pause between them would come to exceed it.
+    pub fn is_outpaced_by(self, pause: Span) -> bool {
+        self.pace().is_none_or(|pace| pause < pace)
+    }
+
     /// As a policy would spell it.
     pub fn to_yaml(self) -> String {
         let listed = |key: &str, signs: Signs| {
@@ -204,6 +209,9 @@ impl<'de> Deserialize<'de> for MaxWait {
 /// As findings carry it. An earlier release reads those too, and knows only these keys.
 impl Serialize for Limit {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !serializer.is_human_readable() {
+            return (self.max, self.per, self.coalesce, self.only, self.except, self.is_low).serialize(serializer);
+        }
         serde_json::json!({"max": self.max, "per": self.per.to_string(), "coalesce": self.coalesce.to_string()})
             .serialize(serializer)
     }
@@ -211,6 +219,10 @@ impl Serialize for Limit {
 
 impl<'de> Deserialize<'de> for Limit {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            let (max, per, coalesce, only, except, is_low) = Deserialize::deserialize(deserializer)?;
+            return Ok(Self { max, per, coalesce, only, except, is_low });
+        }
         match Budget::deserialize(deserializer)?.0[..] {
             [limit] => Ok(limit),
             _ => Err(de::Error::custom("each item of a list of limits is one limit, such as 12/1h")),

@@ -57,6 +57,11 @@ impl Rule {
         self.until.is_none_or(|until| subject.now < until.0) && self.matches.holds(subject)
     }
 
+    pub(super) fn group_globs(&self) -> impl Iterator<Item = &Globs> {
+        let matches = std::iter::successors(Some(&self.matches), |outer| outer.except.as_deref());
+        matches.map(|keys| &keys.groups).chain(self.winner.iter().map(|winner| &winner.groups)).flatten()
+    }
+
     /// Whether one user's writes to one object can fall now under this rule and now under another.
     pub fn tells_fields_apart(&self) -> bool {
         self.matches.reads(&|keys| keys.fields.is_some())

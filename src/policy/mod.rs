@@ -9,6 +9,7 @@ mod defaults;
 mod document;
 mod enforcement;
 mod fields;
+mod index;
 mod limit;
 mod matching;
 mod read;

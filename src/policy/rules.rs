@@ -3,6 +3,7 @@
 use super::{
     defaults::DEFAULTS,
     document::{Document, Per, ProtectedWriters, Rule},
+    index::{Index, RuleSet},
     limit::Limit,
     visibility,
     words::{Action, Mode},
@@ -11,6 +12,7 @@ use crate::{
     key::{PolicyKey, VisibilityKey},
     pattern::Pattern,
     time::{Span, Time},
+    write::TellingGroups,
     yaml::Mistake,
 };
 
@@ -34,15 +36,18 @@ pub struct Policy {
     /// In the order consulted: the user's, the built-in ones, the user's top level, the default top level.
     pub(super) rules: Vec<Rule>,
     pub(super) shortlists: Shortlists,
+    pub(super) index: Index,
+    pub groups: TellingGroups,
 }
 
-/// The positions of the rules that can answer what every write asks, so that the others are not read.
+/// The rules that can answer what every write asks, so that the others are not read.
 #[derive(Clone, Debug)]
 pub(super) struct Shortlists {
     /// By pattern, then per object and per writer.
-    pub budgets: Vec<[Vec<usize>; 2]>,
-    pub ignoring: Vec<usize>,
-    pub trials: Vec<usize>,
+    pub budgets: Vec<[RuleSet; 2]>,
+    pub ignoring: RuleSet,
+    pub trials: RuleSet,
+    pub redacting: RuleSet,
     reads_labels: bool,
     rejects: bool,
 }
@@ -78,6 +83,8 @@ impl Policy {
             advice,
             expiries: Vec::new(),
             finding_labels,
+            groups: TellingGroups::new(rules.iter().flat_map(Rule::group_globs).chain([&protected.groups])),
+            index: Index::of(&rules),
             protected,
             shortlists: Shortlists::of(&rules),
             rules,
@@ -114,12 +121,13 @@ impl Policy {
 
 impl Shortlists {
     fn of(rules: &[Rule]) -> Self {
-        let those = |has: &dyn Fn(&Rule) -> bool| (0..rules.len()).filter(|position| has(&rules[*position])).collect();
+        let those = |has: &dyn Fn(&Rule) -> bool| RuleSet::of(rules, has);
         let setting =
             |pattern| [Per::Object, Per::Writer].map(|per| those(&|rule| rule.budget(pattern, per).is_some()));
         Self {
             budgets: Pattern::ALL.iter().copied().map(setting).collect(),
             ignoring: those(&|rule| !rule.ignore_fields.is_empty()),
+            redacting: those(&|rule| !rule.redact_fields.is_empty()),
             trials: those(&|rule| rule.dry_run),
             rejects: rules.iter().any(|rule| rule.action == Some(Action::Reject)),
             reads_labels: rules.iter().any(|rule| rule.matches.reads(&|keys| keys.labels.is_some())),

@@ -1,9 +1,12 @@
 //! Which rules match a write, and so which settings hold for it.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
 
 use super::{
     document::{Per, Rule},
+    index::RuleSet,
     limit::Limit,
     matching::Subject,
     rules::Policy,
@@ -15,27 +18,40 @@ use crate::{
     product::FINDING_ANNOTATION,
 };
 
-#[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub policy: &'a Policy,
     pub subject: Subject<'a>,
+    /// The rules that may match.
+    candidates: Cow<'a, RuleSet>,
     /// Whether rules with `dryRun` count.
     has_trials: bool,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(policy: &'a Policy, subject: Subject<'a>) -> Self {
-        Self { policy, subject, has_trials: true }
+        Self { policy, subject, candidates: Cow::Owned(policy.index.candidates(&subject)), has_trials: true }
+    }
+
+    /// For the same write, once more is known of it.
+    pub fn with<'b>(&'b self, subject: Subject<'b>) -> Scope<'b> {
+        match subject.related {
+            Some(_) => Scope::new(self.policy, subject),
+            None => Scope { subject, candidates: Cow::Borrowed(&self.candidates), ..*self },
+        }
     }
 
     /// The same without the rules that have `dryRun`, if any of them matches.
-    pub fn without_trials(&self) -> Option<Self> {
-        self.matching(&self.policy.shortlists.trials).next().map(|_| Self { has_trials: false, ..*self })
+    pub fn without_trials(&self) -> Option<Scope<'_>> {
+        self.matching(&self.policy.shortlists.trials).next().map(|_| Scope {
+            has_trials: false,
+            candidates: Cow::Borrowed(&self.candidates),
+            ..*self
+        })
     }
 
     /// Whether a rule with `dryRun` ignores fields of this object, and so changes what its writes count as.
     pub(super) fn is_counted_on_trial(&self) -> bool {
-        let mut trials = self.policy.shortlists.trials.iter().map(|position| &self.policy.rules[*position]);
+        let mut trials = self.policy.shortlists.trials.positions().map(|position| &self.policy.rules[position]);
         trials.any(|rule| !rule.ignore_fields.is_empty() && rule.matches.holds_for_object(&self.subject))
     }
 
@@ -45,9 +61,8 @@ impl<'a> Scope<'a> {
 
     /// A setting from the first matching rule that has it, with that rule's position.
     pub(super) fn first<T>(&self, setting: impl Fn(&'a Rule) -> Option<T>) -> Option<(usize, T)> {
-        let rules = self.policy.rules.iter().enumerate();
-        rules
-            .filter_map(|(position, rule)| Some((position, setting(rule)?)))
+        (self.candidates.positions())
+            .filter_map(|position| Some((position, setting(&self.policy.rules[position])?)))
             .find(|(position, _)| self.holds(&self.policy.rules[*position]))
     }
 
@@ -57,8 +72,8 @@ impl<'a> Scope<'a> {
         rule.budget(pattern, per).filter(|limits| !limits.is_empty()).map(|limits| (limits, rule))
     }
 
-    fn matching(&self, positions: &[usize]) -> impl Iterator<Item = &'a Rule> {
-        positions.iter().map(|position| &self.policy.rules[*position]).filter(|rule| self.holds(rule))
+    fn matching(&self, shortlist: &'a RuleSet) -> impl Iterator<Item = &'a Rule> {
+        self.candidates.and(shortlist).map(|position| &self.policy.rules[position]).filter(|rule| self.holds(rule))
     }
 
     /// Whether one of the user's own rules makes the pattern unlimited, or ignores all of the subject's fields.
@@ -80,15 +95,16 @@ impl<'a> Scope<'a> {
     }
 
     pub fn showing(&self) -> impl Iterator<Item = &'a Rule> {
-        self.policy.rules.iter().filter(|rule| !rule.safe_fields.is_empty() && rule.holds(&self.subject))
+        self.candidates
+            .positions()
+            .map(|position| &self.policy.rules[position])
+            .filter(|rule| !rule.safe_fields.is_empty() && rule.holds(&self.subject))
     }
 
     /// A value hidden from one writer's writes must not show in its opponent's, so only the object is matched.
     pub fn redacting(&self) -> impl Iterator<Item = &'a Rule> {
-        self.policy
-            .rules
-            .iter()
-            .filter(|rule| !rule.redact_fields.is_empty() && rule.matches.holds_for_object(&self.subject))
+        let rules = self.policy.shortlists.redacting.positions().map(|position| &self.policy.rules[position]);
+        rules.filter(|rule| rule.matches.holds_for_object(&self.subject))
     }
 
     /// Takes out of the diff the fields that are ignored, and churnguard's own annotation.
@@ -101,7 +117,7 @@ impl<'a> Scope<'a> {
         }
         let is_ignored = {
             let paths: SmallVec<[&str; 8]> = diff.changes.iter().map(|change| change.path.as_str()).collect();
-            let scope = Scope::new(self.policy, Subject { fields: &paths, ..self.subject });
+            let scope = self.with(Subject { fields: &paths, ..self.subject });
             let rules: SmallVec<[_; 4]> = scope.matching(&self.policy.shortlists.ignoring).collect();
             paths.iter().map(|path| rules.iter().any(|rule| rule.ignore_fields.covers(path))).collect()
         };

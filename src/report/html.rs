@@ -102,6 +102,7 @@ pub fn is_detailed(position: usize, finding: &Finding, opened: &[String]) -> boo
 fn overview(report: &Report, open: u64) -> Markup {
     html! {
         @if let Some(blindness) = report.blindness() { p.alert.warn { (printable(&blindness)) } }
+        @if let Some(shortfall) = report.status.as_ref().and_then(|status| status.outlook.shortfall()) { p.alert { (shortfall) } }
         @for problem in report.status.iter().flat_map(|status| status.policy_error.iter().chain(&status.problems)) { p.alert { (printable(problem)) } }
         @if let Some(scope) = &report.scope { p.alert { (printable(scope)) } }
         @if let Some(pulse) = &report.pulse { p { (printable(pulse)) } }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::wording::{instant, some_of};
-use crate::{time::Time, words::words};
+use crate::{source::shortfall, time::Time, words::words};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -12,6 +12,8 @@ pub struct Outlook {
     pub blind: Option<Blindness>,
     /// The webhook configuration has lately lost kinds or namespaces.
     pub narrowed: Option<Blindness>,
+    /// The `--history-size` in bytes that would do, where the history is too small.
+    pub history_wanted: Option<u64>,
     /// Resources.
     pub unwatched: Vec<String>,
     pub unwatched_namespaces: Vec<String>,
@@ -39,6 +41,10 @@ impl Outlook {
         let Blindness { since, cause, .. } = self.blind.as_ref().or(self.narrowed.as_ref())?;
         let extent = if self.blind.is_some() { "" } else { "partly " };
         Some(format!("churnguard is {extent}blind since {}: {cause}", instant(*since)))
+    }
+
+    pub fn shortfall(&self) -> Option<String> {
+        self.history_wanted.map(shortfall)
     }
 
     /// In brief.

@@ -53,11 +53,10 @@ pub fn findings(report: &Report, out: &mut Terminal) {
         .filter(|_| !families.is_empty() || report.pulse.is_none())
         .for_each(|scope| out.paragraph(Style::Dim, "", scope));
     report.pulse.iter().for_each(|pulse| out.paragraph(Style::Plain, "", pulse));
-    report
-        .status
-        .iter()
-        .filter_map(|status| status.outlook.gaps())
-        .for_each(|gaps| out.paragraph(Style::Dim, "", &gaps));
+    if let Some(outlook) = report.status.as_ref().map(|status| &status.outlook) {
+        outlook.shortfall().iter().for_each(|shortfall| out.paragraph(Style::Yellow, "Warning: ", shortfall));
+        outlook.gaps().iter().for_each(|gaps| out.paragraph(Style::Dim, "", gaps));
+    }
     report.busiest.iter().for_each(|busiest| self::busiest(busiest, out));
     if let Some(coverage) = &report.coverage {
         out.blank();

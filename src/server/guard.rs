@@ -13,6 +13,7 @@ use std::{
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use tracing_appender::non_blocking::ErrorCounter;
 
 use super::{
@@ -30,7 +31,7 @@ use crate::{
     engine::{Engine, Examined, Verdict},
     finding::{FindingNumber, Notice, NoticeKind, Record},
     policy::{Action, Mode, Policy},
-    report::Status,
+    report::{Outlook, Status},
     time::{Span, Time},
     write::Write,
     yaml::Mistake,
@@ -53,6 +54,7 @@ pub struct Guard {
     /// Tasks that have not had their first answer from the API server.
     pub starting: AtomicUsize,
     pub lookout: Lookout,
+    pub handover: Handover,
     pub(super) relay: Relay,
     /// Held while a report or the metrics are put together.
     pub(super) viewing: tokio::sync::Mutex<()>,
@@ -66,6 +68,13 @@ pub enum Role {
     Leader,
     /// With the leader's address, if there is a leader.
     Follower(Option<String>),
+}
+
+/// How far the next leader has come with fetching the history. Each is cancelled when it has happened.
+#[derive(Default)]
+pub struct Handover {
+    pub begun: CancellationToken,
+    pub ended: CancellationToken,
 }
 
 /// Work for the API server, which the request path never waits for.
@@ -94,6 +103,7 @@ impl Guard {
             is_draining: AtomicBool::new(false),
             starting: AtomicUsize::new(0),
             lookout: Lookout::default(),
+            handover: Handover::default(),
             relay: Relay::default(),
             viewing: Default::default(),
             recorder,
@@ -253,6 +263,7 @@ impl Guard {
     pub fn status(&self) -> Status {
         let state = self.policy.load();
         let (mode, breaker_tripped) = (self.mode(), self.engine.lock().throttle().is_tripped(&state.policy));
+        let history_wanted = self.engine.lock().wanted_bytes();
         Status {
             mode,
             paused: state.policy.paused,
@@ -261,7 +272,7 @@ impl Guard {
             policy_hash: format!("{:016x}", state.policy.key),
             policy_error: state.error.clone(),
             problems: self.health.problems(),
-            outlook: self.lookout.outlook.lock().clone(),
+            outlook: Outlook { history_wanted, ..self.lookout.outlook.lock().clone() },
         }
     }
 

@@ -37,6 +37,7 @@ pub struct Metrics {
     pub connections_closed: IntCounterVec,
     pub history_bytes: IntGauge,
     pub history_entries: IntGauge,
+    pub history_wanted: IntGauge,
     pub history_evictions: IntCounter,
     pub policy: IntGaugeVec,
     pub policy_errors: IntCounter,
@@ -130,6 +131,10 @@ impl Metrics {
                 &["handshake", "idle", "crowded"],
             ),
             history_bytes: gauge("history_bytes", "The history's estimated size."),
+            history_wanted: gauge(
+                "history_wanted_bytes",
+                "The size that would do, while the history is too small. Otherwise 0.",
+            ),
             history_entries: gauge("history_entries", "Objects, Event subjects and writers in the history."),
             history_evictions: counter("history_evictions_total", "Entries pushed out of a full history."),
             policy: gauges("policy_info", "The mode in force, and the policy's hash.", &["mode", "hash"]),

@@ -8,6 +8,7 @@ mod body;
 mod clock;
 mod connections;
 mod guard;
+mod handover;
 mod health;
 pub mod logging;
 mod lookout;

@@ -108,7 +108,7 @@ fn opened(query: &str) -> Vec<String> {
 
 async fn leader_report(guard: &Guard, query: &str) -> Option<Body> {
     let Role::Follower(Some(leader)) = &*guard.role.load_full() else { return None };
-    relay::report(&guard.tls, leader, query).await.map(Body::new)
+    relay::fetch(&guard.tls, leader, &format!("{REPORT_PATH}?{query}")).await.map(Body::new)
 }
 
 fn no_leader() -> Response {

@@ -116,10 +116,10 @@ impl Relay {
     }
 }
 
-/// The leader's report, as it arrives. It has a connection of its own, since a slow viewer may hold that for long.
-pub async fn report(tls: &Tls, leader: &str, query: &str) -> Option<Incoming> {
-    let request = Request::get(format!("{REPORT_PATH}?{query}"));
-    let response = async { ask(&mut connect(tls, leader).await?, request, Bytes::new()).await };
+/// Another replica's answer, as it arrives. It has a connection of its own, since it may be read for long.
+pub async fn fetch(tls: &Tls, replica: &str, path: &str) -> Option<Incoming> {
+    let request = Request::get(path);
+    let response = async { ask(&mut connect(tls, replica).await?, request, Bytes::new()).await };
     let response = tokio::time::timeout(REPORT_DEADLINE, response).await.ok()?.ok()?;
     response.status().is_success().then(|| response.into_body())
 }

@@ -132,6 +132,7 @@ impl Guard {
             (engine.size(), engine.records().dropped)
         };
         metrics.history_bytes.set(size.bytes as i64);
+        metrics.history_wanted.set(status.outlook.history_wanted.unwrap_or(0) as i64);
         metrics.history_entries.set(size.entries as i64);
         raise_to(&metrics.history_evictions, size.evicted);
         raise_to(&metrics.dropped.with_label_values(&["finding"]), dropped_findings);

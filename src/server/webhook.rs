@@ -21,6 +21,7 @@ use super::{
     answer::{self, json_response},
     body::{self, InFlight, Received},
     guard::{Guard, Role},
+    handover,
     health::RELAY,
     pages, relay,
 };
@@ -69,6 +70,7 @@ impl Webhook {
             (&Method::GET, relay::REPORT_PATH) if is_peer => {
                 pages::own_report(self.guard.clone(), request.uri().query()).await
             }
+            (&Method::GET, handover::PATH) if is_peer => self.guard.hand_over(),
             _ => StatusCode::NOT_FOUND.into_response(),
         }
     }

@@ -18,5 +18,5 @@ pub mod trace;
 pub mod watch;
 
 pub use entries::Input;
-pub use replay::{Replay, SWEEP_EVERY, replay};
-pub use summary::Summary;
+pub use replay::{Options, Replay, SWEEP_EVERY, replay};
+pub use summary::{Summary, shortfall};

@@ -11,7 +11,7 @@ use super::{
     error::Error,
     order,
     review::Review,
-    summary::Summary,
+    summary::{Summary, shortfall},
     trace::{Entry, Tracer},
 };
 use crate::{
@@ -29,6 +29,14 @@ pub const SWEEP_EVERY: Span = Span::seconds(10);
 /// Each has a history of its own, so this bounds the memory.
 const MAX_CLUSTERS: usize = 32;
 
+#[derive(Default)]
+pub struct Options {
+    pub history_bytes: Option<u64>,
+    /// For `Replay::peaks`.
+    pub notes_peaks: bool,
+    pub tracer: Option<Tracer>,
+}
+
 pub struct Replay {
     /// By cluster. The name is empty where the input gives none.
     pub engines: Vec<(String, Engine)>,
@@ -40,6 +48,9 @@ pub struct Replay {
 
 struct Player<'a> {
     policy: &'a Policy,
+    options: &'a Options,
+    /// The most that any history has wanted.
+    wanted_bytes: Option<u64>,
     /// Objects of one name in two clusters have nothing to do with each other.
     clusters: BTreeMap<String, (Engine, AuditReader)>,
     tracer: Option<Tracer>,
@@ -52,15 +63,10 @@ struct Player<'a> {
     without_bodies: u64,
 }
 
-pub fn replay(
-    inputs: &[Input],
-    policy: &Policy,
-    tracer: Option<&Tracer>,
-    progress: &ProgressBar,
-) -> Result<Replay, Error> {
-    let (mut player, mut summary) = (Player::new(policy, tracer), Summary::default());
+pub fn replay(inputs: &[Input], policy: &Policy, options: &Options, progress: &ProgressBar) -> Result<Replay, Error> {
+    let (mut player, mut summary) = (Player::new(policy, options), Summary::default());
     if !order::merge(inputs, progress, &mut summary, &mut |time, document| player.play(time, document))? {
-        (player, summary) = (Player::new(policy, tracer), Summary::default());
+        (player, summary) = (Player::new(policy, options), Summary::default());
         progress.reset();
         order::sort(inputs, progress, &mut summary, &mut |time, document| player.play(time, document))?;
     }
@@ -82,6 +88,7 @@ pub fn replay(
             .warnings
             .push("there are more than 2,000 findings, and some are left out; replay a shorter span".into());
     }
+    summary.warnings.extend(player.wanted_bytes.map(shortfall));
     if player.unexamined > 0 {
         summary
             .warnings
@@ -110,18 +117,27 @@ impl Replay {
 }
 
 /// The first request's id is random and is never shown. As the key, it makes every replay of one input agree.
-fn new_engine(first_id: &str) -> Engine {
+fn new_engine(first_id: &str, Options { history_bytes, notes_peaks, .. }: &Options) -> Engine {
     let hash_key = if first_id.is_empty() { HashKey::random() } else { HashKey::from_seed(first_id.as_bytes()) };
-    Engine::new(Settings { hash_key, in_hindsight: true, ..Settings::default() })
+    let history_bytes = history_bytes.unwrap_or(Settings::default().history_bytes);
+    Engine::new(Settings {
+        history_bytes,
+        hash_key,
+        in_hindsight: true,
+        notes_peaks: *notes_peaks,
+        ..Settings::default()
+    })
 }
 
 impl<'a> Player<'a> {
-    fn new(policy: &'a Policy, tracer: Option<&Tracer>) -> Self {
+    fn new(policy: &'a Policy, options: &'a Options) -> Self {
         Self {
             policy,
             clusters: BTreeMap::new(),
             of_further_clusters: 0,
-            tracer: tracer.map(Tracer::afresh),
+            options,
+            wanted_bytes: None,
+            tracer: options.tracer.as_ref().map(Tracer::afresh),
             trace: Vec::new(),
             swept: Time::default(),
             seen: Default::default(),
@@ -141,11 +157,14 @@ impl<'a> Player<'a> {
         }
         if now - self.swept >= SWEEP_EVERY {
             self.swept = now;
-            self.clusters.values_mut().for_each(|(engine, _)| engine.sweep(self.policy, now));
+            for (engine, _) in self.clusters.values_mut() {
+                engine.sweep(self.policy, now);
+                self.wanted_bytes = self.wanted_bytes.max(engine.wanted_bytes());
+            }
         }
         let cluster = root.string(CLUSTER_KEY);
         if self.clusters.len() < MAX_CLUSTERS && !self.clusters.contains_key(&*cluster) {
-            self.clusters.insert(cluster.to_string(), (new_engine(&id), AuditReader::new()));
+            self.clusters.insert(cluster.to_string(), (new_engine(&id, self.options), AuditReader::new()));
         }
         let Some((engine, audit)) = self.clusters.get_mut(&*cluster) else {
             self.of_further_clusters += 1;

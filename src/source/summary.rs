@@ -29,3 +29,7 @@ impl Summary {
         self.to = self.to.max(time);
     }
 }
+
+pub fn shortfall(wanted_bytes: u64) -> String {
+    format!("the history is too small, so slow loops may be missed; --history-size {}Mi would do", wanted_bytes >> 20)
+}

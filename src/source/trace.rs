@@ -67,8 +67,11 @@ impl Tracer {
         }
         let inferred = write.new.as_ref().and_then(|new| changed_manager(write.old.as_ref(), new));
         let manager = write.manager.as_ref().map(|(name, source)| (&**name, *source));
-        let writer =
-            Writer::new(write, manager.or(inferred.as_deref().map(|name| (name, ManagerSource::ManagedFields))));
+        let writer = Writer::new(
+            write,
+            manager.or(inferred.as_deref().map(|name| (name, ManagerSource::ManagedFields))),
+            &self.policy.groups,
+        );
         let deed = match (write.operation, write.old.as_ref().zip(write.new.as_ref())) {
             (Operation::Create, _) if write.subresource.is_empty() => Deed::Created,
             (Operation::Create | Operation::Delete, _) => Deed::Deleted,

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     key::{PolicyKey, UserKey},
     policy::Policy,
@@ -9,7 +11,7 @@ use crate::{
     write::Observed,
 };
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Breaker {
     /// The policy that the rest belongs to.
     policy: PolicyKey,

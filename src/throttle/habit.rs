@@ -1,5 +1,6 @@
 //! Which changes belong to a writer's loop, judging by its latest looping writes.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
@@ -15,7 +16,7 @@ const MAX_FIELDS: usize = 32;
 const ROUNDS: u32 = 3;
 const LATEST_ROUNDS: u8 = (1 << ROUNDS) - 1;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Habit {
     /// How many writes the bits cover.
     writes: u32,
@@ -23,7 +24,7 @@ pub struct Habit {
 }
 
 /// One bit for each write, the latest lowest.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct FieldHabit {
     anchor: FieldKey,
     changed: u8,

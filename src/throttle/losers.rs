@@ -2,6 +2,8 @@
 
 use foldhash::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::ruling::Spared;
 use crate::{
     budget::Budgeted,
@@ -13,7 +15,7 @@ use crate::{
 
 const MAX_PAIRS: usize = 4096;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Losers {
     /// Each loser with the writer that it lost to, and when it was last refused.
     pairs: HashMap<PairKey, Time>,

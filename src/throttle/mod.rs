@@ -11,6 +11,10 @@ mod losers;
 mod ruling;
 mod turns;
 
+use std::mem::take;
+
+use serde::{Deserialize, Serialize};
+
 pub use exemptions::{Exemptions, Identity};
 pub use ruling::{Decision, Hold, Ruling, Spared};
 pub use turns::Turns;
@@ -24,6 +28,10 @@ use crate::{
     policy::{Action, Enforcement, Limit, Mode, Policy},
     time::Span,
 };
+
+/// What the next leader must know, so that the same writers go on waiting, and no others.
+#[derive(Serialize, Deserialize)]
+pub struct Verdicts(Breaker, Losers, Losers);
 
 pub struct Throttle {
     pub exemptions: Exemptions,
@@ -61,6 +69,14 @@ impl Throttle {
     /// The mode in force, after the off switch and the breaker.
     pub fn mode(&self, policy: &Policy) -> Mode {
         if policy.paused || self.in_hindsight || self.is_tripped(policy) { Mode::Audit } else { policy.mode() }
+    }
+
+    pub fn give(&mut self) -> Verdicts {
+        Verdicts(take(&mut self.breaker), take(&mut self.losers), take(&mut self.losers_on_trial))
+    }
+
+    pub fn receive(&mut self, Verdicts(breaker, losers, losers_on_trial): Verdicts) {
+        (self.breaker, self.losers, self.losers_on_trial) = (breaker, losers, losers_on_trial);
     }
 
     pub fn is_tripped(&self, policy: &Policy) -> bool {

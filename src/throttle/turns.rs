@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{habit::Habit, ruling::Decision};
 use crate::{
     budget::{Account, Budgeted},
     history::{Fate, Timing},
     pattern::{Pattern, Substance},
     time::Time,
-    write::Writer,
+    write::{HoldsWriters, Writer},
 };
 
 const MAX_WRITERS: usize = 8;
 const LONG_AGO: Time = Time(i64::MIN);
 
 /// Kept beside the loop's account. It stays empty under a policy that rejects nothing.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Turns {
     /// The least recently seen first.
     turns: Vec<Turn>,
@@ -23,6 +25,7 @@ pub struct Turns {
     pub(super) was_hot: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Turn {
     writer: Arc<Writer>,
     pub habit: Habit,
@@ -34,6 +37,7 @@ pub(super) struct Turn {
     attempt: Option<Attempt>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Attempt {
     at: Time,
     /// Both times as they were before it. `None` for news, which leaves them alone.
@@ -123,5 +127,11 @@ impl Turn {
             _ => (self.passed, self.passed_in_theory),
         };
         if is_real { passed } else { in_theory }
+    }
+}
+
+impl HoldsWriters for Turns {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>)) {
+        self.turns.iter_mut().for_each(|turn| visit(&mut turn.writer));
     }
 }

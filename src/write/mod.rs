@@ -5,6 +5,7 @@
 
 mod body;
 mod event;
+mod groups;
 mod kind;
 mod manager;
 mod object;
@@ -17,6 +18,7 @@ mod writer;
 
 pub use body::{Body, Metadata};
 pub use event::Event;
+pub use groups::TellingGroups;
 pub use kind::{Kind, Selection};
 pub use manager::{ManagerSource, changed_manager};
 pub use object::{ObjectRef, guess_resource, qualified, split_api_version};
@@ -24,4 +26,4 @@ pub use observed::Observed;
 pub use owner::ManagedBy;
 pub use request::{Operation, Outcome, Write};
 pub use selector::{Labels, Selector, labels_of};
-pub use writer::{UNKNOWN_USER, Writer, Writers};
+pub use writer::{HoldsWriters, UNKNOWN_USER, Writer, WriterBytes, Writers};

@@ -35,6 +35,15 @@ impl ObjectRef {
         self
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        let Self { group, version, resource, kind, namespace, name, uid } = self;
+        [group, version, resource, kind, namespace, name, uid]
+            .iter()
+            .filter(|part| part.is_heap_allocated())
+            .map(|part| part.capacity())
+            .sum()
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
     }

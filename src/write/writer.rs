@@ -1,17 +1,16 @@
 //! Who wrote.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, OnceLock},
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{manager::ManagerSource, request::Write};
+use super::{groups::TellingGroups, manager::ManagerSource, request::Write};
 use crate::{
-    json::Value,
     software::{Caller, Role, Roles},
     text::shortened,
 };
@@ -20,7 +19,6 @@ use crate::{
 pub const UNKNOWN_USER: &str = "(unknown)";
 
 const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
-const MAX_GROUPS: usize = 256;
 
 pub type Writers = SmallVec<[Arc<Writer>; 2]>;
 
@@ -31,41 +29,88 @@ pub struct Writer {
     pub manager: Option<CompactString>,
     pub manager_source: Option<ManagerSource>,
     pub pod: Option<CompactString>,
+    /// Only those that anything asks about.
     #[serde(skip)]
     pub groups: Vec<CompactString>,
     #[serde(skip)]
-    pub roles: KnownRoles,
+    pub derived: Derived,
 }
 
-/// Worked out when first asked for. They follow from the rest of a writer, so they play no part in comparing two.
-#[derive(Clone, Debug, Default)]
-pub struct KnownRoles(OnceLock<Roles>);
+/// What follows from the rest of a writer, and so plays no part in comparing two.
+#[derive(Debug, Default)]
+pub struct Derived {
+    /// Worked out when first asked for.
+    roles: OnceLock<Roles>,
+    /// Stands for all its groups, and for the choice among them.
+    groups_key: u64,
+    /// The total that counts its bytes until it is dropped.
+    counted: Option<(Arc<AtomicU64>, u64)>,
+}
 
-impl PartialEq for KnownRoles {
+/// The bytes of all the writers that are alive. Many histories share each, so none of those can count it.
+#[derive(Default)]
+pub struct WriterBytes(Arc<AtomicU64>);
+
+/// For what another process hands over, in which each mention of a writer is a copy.
+pub trait HoldsWriters {
+    fn for_each_writer(&mut self, visit: &mut dyn FnMut(&mut Arc<Writer>));
+}
+
+impl WriterBytes {
+    pub fn counting(&self, mut writer: Writer) -> Arc<Writer> {
+        let bytes = writer.heap_bytes() as u64;
+        self.0.fetch_add(bytes, Relaxed);
+        writer.derived.counted = Some((self.0.clone(), bytes));
+        Arc::new(writer)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Drop for Derived {
+    fn drop(&mut self) {
+        self.counted.iter().for_each(|(total, bytes)| _ = total.fetch_sub(*bytes, Relaxed));
+    }
+}
+
+impl Clone for Derived {
+    fn clone(&self) -> Self {
+        Self { roles: self.roles.clone(), groups_key: self.groups_key, counted: None }
+    }
+}
+
+impl PartialEq for Derived {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
 impl Writer {
-    pub fn new(write: &Write<'_>, manager: Option<(&str, ManagerSource)>) -> Self {
+    pub fn new(write: &Write<'_>, manager: Option<(&str, ManagerSource)>, telling: &TellingGroups) -> Self {
         let bounded = |text: &str| CompactString::from(shortened(text, 512));
         Self {
             user: bounded(&write.user),
             manager: manager.map(|(name, _)| bounded(name)),
             manager_source: manager.map(|(_, source)| source),
             pod: write.pod.as_deref().map(bounded),
-            groups: groups(write).map(|group| bounded(&group)).collect(),
-            roles: KnownRoles::default(),
+            groups: telling.among(write).map(|group| bounded(&group)).collect(),
+            derived: Derived { roles: OnceLock::new(), groups_key: telling.key_of(write), counted: None },
         }
     }
 
     /// Whether `new` would make this same writer.
-    pub fn describes(&self, write: &Write<'_>, manager: Option<(&str, ManagerSource)>) -> bool {
+    pub fn describes(
+        &self,
+        write: &Write<'_>,
+        manager: Option<(&str, ManagerSource)>,
+        telling: &TellingGroups,
+    ) -> bool {
         self.user == write.user
             && self.pod.as_deref() == write.pod.as_deref()
             && self.manager.as_deref().zip(self.manager_source) == manager
-            && groups(write).eq(self.groups.iter().map(CompactString::as_str))
+            && self.derived.groups_key == telling.key_of(write)
     }
 
     /// The same user and, as far as anyone knows, the same manager.
@@ -85,7 +130,7 @@ impl Writer {
     }
 
     pub fn is(&self, role: Role) -> bool {
-        self.roles.0.get_or_init(|| self.caller().roles()).has(role)
+        self.derived.roles.get_or_init(|| self.caller().roles()).has(role)
     }
 
     /// Neither a service account nor a part of the platform. A watch names no user, so it shows no person.
@@ -129,13 +174,12 @@ impl Writer {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of::<Self>()
-            + self.user.len()
-            + self.groups.iter().map(|group| size_of::<CompactString>() + group.len()).sum::<usize>()
-            + 64
+        let texts = [&self.user].into_iter().chain(&self.manager).chain(&self.pod).chain(&self.groups);
+        (size_of::<Self>()
+            + 16
+            + self.groups.capacity() * size_of::<CompactString>()
+            + texts.map(CompactString::len).sum::<usize>())
+            * 9
+            / 8
     }
-}
-
-fn groups<'a>(write: &Write<'a>) -> impl Iterator<Item = Cow<'a, str>> + use<'a> {
-    write.groups.into_iter().flat_map(Value::children).filter_map(Value::as_str).take(MAX_GROUPS)
 }

@@ -4,6 +4,7 @@
 pub mod balancer;
 pub mod browser;
 pub mod cluster;
+pub mod crowd;
 pub mod http;
 pub mod kubelet;
 pub mod objects;

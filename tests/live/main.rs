@@ -10,6 +10,7 @@ mod controllers;
 mod credentials;
 mod faults;
 mod fixes;
+mod handover;
 mod install;
 mod kubeconfigs;
 mod pacing;

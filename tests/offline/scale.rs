@@ -6,6 +6,7 @@ use crate::{
     assert_contains, findings_of,
     harness::{
         churnguard,
+        crowd::{Crowd, HIDDEN, score},
         objects::{configmap, in_namespace, object, policy, with},
         process::file,
         run,
@@ -50,6 +51,28 @@ fn a_fight_over_thousands_of_objects_is_counted_whole() {
 fn healthy_resyncs_near_their_budget_hide_no_slow_fight() {
     let found = beside_a_slow_fight((1000, 300.0, 31), 9, |sim, _, object| _ = sim.put("syncer", object));
     assert_eq!(found, [json!(["fight", 1, 6])]);
+}
+
+fn replay_of_crowd(history_size: &str) -> Value {
+    let mut reviews = Vec::new();
+    Crowd { objects: 5000, pods: 1500, nodes: 50, hours: 2 }.write(&mut reviews);
+    run(churnguard().args(["replay", "-o", "json", "--history-size", history_size]).arg(file("crowd.jsonl", reviews)))
+        .json()
+}
+
+#[test]
+fn every_slow_loop_is_found_in_a_crowd_that_is_larger_than_the_history() {
+    let report = replay_of_crowd("2Mi");
+    assert_eq!((score(&report), &report["summary"]["warnings"]), ((HIDDEN, vec![]), &json!([])));
+}
+
+#[test]
+fn a_history_that_is_too_small_names_a_size_that_does() {
+    let report = replay_of_crowd("64Ki");
+    assert!(score(&report).0 < HIDDEN);
+    let warning = report["summary"]["warnings"][0].as_str().unwrap();
+    let size = warning.split("--history-size ").nth(1).unwrap().strip_suffix(" would do").unwrap();
+    assert_eq!(score(&replay_of_crowd(size)).0, HIDDEN);
 }
 
 /// The evidence of a fight in which one side adds `spec` and the other strips it.

@@ -49,6 +49,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The webhook configuration has lost kinds or namespaces. Run: churnguard doctor"
+      - alert: ChurnguardHistoryTooSmall
+        expr: max(churnguard_history_wanted_bytes) > 0
+        for: 90m
+        labels: {severity: warning}
+        annotations:
+          summary: "Slow loops may be missed. Raise historySize to {{ $value | humanize1024 }}, and the memory limit with it."
       - alert: ChurnguardUnexamined
         expr: >-
           sum(rate(churnguard_unexamined_reviews_total[10m])) > 0.05 * sum(rate(churnguard_reviews_total[10m]))

@@ -8,34 +8,32 @@ use crate::{
     baseline, churnguard,
     client::Connection,
     harness::{
-        objects::{configmap, object, with, workload},
+        objects::{configmap, object, policy, with, workload},
+        pki::CA,
+        process::file,
         sim::Sim,
-        webhook::Webhook,
+        webhook::{Webhook, serve_with},
     },
-    on_load_core,
+    load, on_load_core, pinned, quantile,
 };
 
 const NUMBER: &str = "99999999";
 
 /// Sends `template` once for each number, and gives the server's CPU time for each in µs.
 fn flood(webhook: &Webhook, template: &Value, numbers: Range<usize>) -> f64 {
+    let template = template.to_string();
+    send(webhook, numbers, |number| template.replace(NUMBER, &number.to_string()))
+}
+
+fn send(webhook: &Webhook, numbers: Range<usize>, review: impl Fn(usize) -> String + Sync) -> f64 {
     const CONNECTIONS: usize = 8;
-    let busy = || {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", webhook.process.child.id())).unwrap();
-        // User and system time, in hundredths of a second.
-        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * 1e4).sum::<f64>()
-    };
-    let (before, template) = (busy(), template.to_string());
+    let before = webhook.process.cpu_seconds();
     let send = |lane: usize| {
         let mut connection = Connection::to(&webhook.address);
-        numbers
-            .clone()
-            .skip(lane)
-            .step_by(CONNECTIONS)
-            .for_each(|number| connection.post(&template.replace(NUMBER, &number.to_string())));
+        numbers.clone().skip(lane).step_by(CONNECTIONS).for_each(|number| connection.post(&review(number)));
     };
     on_load_core(|| std::thread::scope(|scope| (0..CONNECTIONS).for_each(|lane| _ = scope.spawn(move || send(lane)))));
-    (busy() - before) / numbers.len() as f64
+    (webhook.process.cpu_seconds() - before) * 1e6 / numbers.len() as f64
 }
 
 /// The review of a change from `old` to `new`, by a writer of its own.
@@ -100,6 +98,72 @@ fn memory_of(webhook: Webhook) {
         "findings: {}\n/metrics: {} lines",
         findings.join(", "),
         webhook.get(&webhook.probes, "/metrics").text.lines().count()
+    );
+}
+
+/// Each load is a fight on each of many objects, by writers of its own, that is as large as it can be in one respect.
+pub fn hostile() {
+    const TURNS: usize = 14;
+    let long = |length: usize| format!("{}{NUMBER}", "x".repeat(length));
+    let fields = |turn: usize| (0..120).map(|key| (format!("{key}{}", long(50)), json!(turn % 2))).collect::<Value>();
+    let managers = |turn: usize| {
+        let entry = |key| json!({"manager": format!("{key}{}", long(100)), "operation": "Update", "time": format!("2026-01-01T00:00:{turn:02}Z")});
+        json!({"metadata": {"managedFields": (0..40).map(entry).collect::<Value>()}})
+    };
+    let groups: Value = (0..150).map(|group| format!("{group}{}", long(50))).collect();
+    let loads: [(&str, &dyn Fn(usize) -> Value); 4] = [
+        ("150 groups", &|_| json!({"userInfo": {"groups": groups}})),
+        (
+            "long names",
+            &|turn| json!({"name": long(245), "namespace": long(55), "userInfo": {"username": format!("{}{}", turn % 2, long(1000))}, "options": {"fieldManager": long(120)}}),
+        ),
+        ("40 managers", &|turn| json!({"options": null, "object": managers(turn + 1), "oldObject": managers(turn)})),
+        ("120 fields", &|turn| json!({"object": {"data": fields(turn + 1)}, "oldObject": {"data": fields(turn)}})),
+    ];
+    let mut sim = Sim::default();
+    (0..=TURNS).for_each(|turn| {
+        _ = sim.put(&format!("side-{}-{NUMBER}", turn % 2), configmap(&format!("map-{NUMBER}"), turn % 2))
+    });
+    let webhook = churnguard();
+    for (position, (name, patch)) in loads.into_iter().enumerate() {
+        let review = |turn: usize| with(sim.reviews[turn + 1].clone(), json!({"request": patch(turn)}));
+        let turns: Vec<_> = (0..TURNS).map(review).collect();
+        // The few stay in the history and open findings. The many do not fit.
+        for (objects, turns) in [(3000, &turns[..]), (30_000, &turns[..3])] {
+            let first = position * 100_000 + objects;
+            turns.iter().for_each(|turn| _ = flood(&webhook, turn, first..first + objects));
+        }
+        let (peak, open) = (webhook.process.memory("VmHWM"), webhook.metric("churnguard_open_findings"));
+        println!("after {name:<11}: peak {peak:5.1} MiB, {open} findings");
+    }
+}
+
+/// The usual load under a policy with a rule for each of 1,000 teams' resources, users or names.
+pub fn rules() {
+    const REVIEWS: usize = 20_000;
+    let rule = |number: usize| {
+        let matched = match number % 4 {
+            0 => json!({"namespaces": [format!("team-{number}")]}),
+            1 => json!({"resources": [format!("kind{number}s.example.com")]}),
+            2 => json!({"resources": ["deployments.apps"], "names": [format!("app-{number}-*")]}),
+            _ => json!({"users": [format!("system:serviceaccount:team-{number}:*")]}),
+        };
+        json!({"match": matched, "budgets": {"noop": "60/1m", "fight": "20/1m"}})
+    };
+    let path = file("policy.yaml", policy(&format!("rules: {}", (0..1000).map(rule).collect::<Value>())));
+    let webhooks = [churnguard(), Webhook::start(&mut pinned(0, serve_with(&CA.issue()).arg("--policy").arg(path)))];
+    let reviews = load::reviews();
+    let round = |round: usize| {
+        let numbers = round * REVIEWS..(round + 1) * REVIEWS;
+        webhooks.each_ref().map(|webhook| send(webhook, numbers.clone(), |number| load::nth(&reviews, number)))
+    };
+    let rounds: Vec<_> = (0..7).map(round).collect();
+    let median = |of: fn(&[f64; 2]) -> f64| quantile(rounds.iter().map(of), 0.5);
+    println!(
+        "µs a review: {:.1} by default, {:.1} with 1,000 rules: ×{:.2}",
+        median(|round| round[0]),
+        median(|round| round[1]),
+        median(|round| round[1] / round[0])
     );
 }
 

@@ -4,6 +4,7 @@
 mod harness;
 
 mod client;
+mod crowd;
 mod growth;
 mod large;
 mod latency;
@@ -24,12 +25,15 @@ use harness::{
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 11] = [
     ("throughput", throughput::measure),
     ("latency", latency::measure),
     ("storm", storm::measure),
     ("large", large::measure),
     ("memory", growth::memory),
+    ("hostile", growth::hostile),
+    ("rules", growth::rules),
+    ("crowd", crowd::measure),
     ("size", growth::size),
     ("replay", replay::run),
     ("scan", scan::measure),

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{BufWriter, Write},
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -15,6 +16,27 @@ use crate::{
     },
     load, pinned,
 };
+
+pub struct Finished {
+    pub log: String,
+    /// In MiB.
+    pub peak: f64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+}
+
+/// Runs the command on one core.
+pub fn to_its_end(command: &Command) -> Finished {
+    let (started, mut peak, mut process) = (Instant::now(), 0f64, Process::start(&mut pinned(0, command)));
+    // Until it is reaped, an ended process has a status file without memory lines.
+    while let memory @ 0.001.. = process.memory("VmHWM") {
+        peak = memory;
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), process.cpu_seconds());
+    assert!(process.end(0).success(), "{}", process.log());
+    Finished { log: process.log(), peak, seconds, cpu_seconds }
+}
 
 pub fn run() {
     let cases =
@@ -38,15 +60,9 @@ pub fn run() {
             file.write_all(text.as_bytes()).unwrap();
         }
         file.into_inner().unwrap().sync_all().unwrap();
-        let (started, mut peak) = (Instant::now(), 0f64);
-        let mut replay = Process::start(&mut pinned(0, churnguard().arg("replay").arg(&path)));
-        // Until it is reaped, an ended process has a status file without memory lines.
-        while let memory @ 0.001.. = replay.memory("VmHWM") {
-            peak = memory;
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        let (seconds, megabytes) = (started.elapsed().as_secs_f64(), (days * day.len()) as f64 / 1e6);
-        assert!(replay.end(0).success() && replay.log().contains("fight-api"));
+        let Finished { log, peak, seconds, .. } = to_its_end(churnguard().arg("replay").arg(&path));
+        let megabytes = (days * day.len()) as f64 / 1e6;
+        assert!(log.contains("fight-api"));
         std::fs::remove_file(path).unwrap();
         println!("{megabytes:5.0} MB in {seconds:5.2} s: {:.0} MB/s, peak {peak:.0} MiB", megabytes / seconds);
         (megabytes, seconds)
