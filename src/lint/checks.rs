@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::{
-    manifest::{Manifest, reference, text},
-    problem::{Location, Problem, Severity},
+    argo::Applications,
+    manifest::{Manifest, items, text},
+    problem::{Problem, Severity},
     quantity,
 };
 use crate::{
@@ -19,12 +20,15 @@ const INJECTORS: [&str; 4] = [
     "service.beta.openshift.io/inject-cabundle",
 ];
 
-pub fn all(manifests: &[Manifest<'_>]) -> Vec<Problem> {
+pub fn all(manifests: &[Manifest<'_>], applications: &Applications<'_>) -> Vec<Problem> {
     let mut problems = overlapping_selectors(manifests);
-    problems.extend(autoscalers(manifests));
     for manifest in manifests {
-        problems.extend(aggregated_rules(manifest));
-        problems.extend(injected_bundles(manifest));
+        let fields = aggregated_rules(manifest)
+            .map(|problem| (problem, "/rules".into()))
+            .into_iter()
+            .chain(injected_bundles(manifest));
+        problems
+            .extend(fields.filter_map(|(problem, pointer)| applications.unless_ignored(problem, manifest, &pointer)));
         // The API server stores a custom resource as it is written.
         if !manifest.object.group.contains('.') || ["node.k8s.io", "storage.k8s.io"].contains(&&*manifest.object.group)
         {
@@ -32,17 +36,6 @@ pub fn all(manifests: &[Manifest<'_>]) -> Vec<Problem> {
         }
     }
     problems
-}
-
-fn error(check: &'static str, manifest: &Manifest<'_>, message: String, locations: Vec<Location>) -> Problem {
-    Problem {
-        check,
-        severity: Severity::Error,
-        object: manifest.object.to_string(),
-        message,
-        locations,
-        diff: Vec::new(),
-    }
 }
 
 fn overlapping_selectors(manifests: &[Manifest<'_>]) -> Vec<Problem> {
@@ -65,55 +58,14 @@ fn overlapping_selectors(manifests: &[Manifest<'_>]) -> Vec<Problem> {
                 "Its selector and that of {} match the same pods, so tools and autoscalers take one's pods for the other's. Give each a label of its own.",
                 other.object
             );
-            problems.push(error(
+            problems.push(Problem::error(
                 "overlapping-selectors",
                 manifest,
                 message,
-                [other, manifest].map(|side| side.location_of(&["spec", "selector"])).into(),
+                [other, manifest].map(|side| side.location_of(&["spec", "selector"])),
             ));
         }
         earlier.push((manifest, key, selector, labels));
-    }
-    problems
-}
-
-fn autoscalers(manifests: &[Manifest<'_>]) -> Vec<Problem> {
-    const TARGET: &[&str] = &["spec", "scaleTargetRef"];
-    let has_replicas = |manifest: &&Manifest<'_>| !text(manifest.node, &["spec", "replicas"]).is_empty();
-    let fixed: HashMap<_, _> =
-        manifests.iter().filter(has_replicas).map(|manifest| (manifest.object.key(), manifest)).collect();
-    let (mut scalers, mut problems) = (HashMap::new(), Vec::new());
-    for scaler in
-        manifests.iter().filter(|manifest| matches!(&*manifest.object.kind, "HorizontalPodAutoscaler" | "ScaledObject"))
-    {
-        let Some(target) = scaler.node.at(TARGET) else { continue };
-        let kind = Some(text(target, &["kind"])).filter(|kind| !kind.is_empty()).unwrap_or("Deployment".into());
-        let target =
-            reference(&text(target, &["apiVersion"]), &kind, &scaler.object.namespace, &text(target, &["name"]));
-        let first: &Manifest<'_> = scalers.entry(target.key()).or_insert(scaler);
-        if first.object.key() != scaler.object.key() {
-            let message = format!(
-                "It and {} both scale {target}, and each will undo the other. Keep one, with all the metrics.",
-                first.object
-            );
-            problems.push(error(
-                "two-autoscalers",
-                scaler,
-                message,
-                vec![first.location_of(TARGET), scaler.location_of(TARGET)],
-            ));
-        } else if let Some(workload) = fixed.get(&target.key()).filter(|_| std::ptr::eq(first, scaler)) {
-            let message = format!(
-                "{} manages spec.replicas, and each apply resets it. Remove replicas from the manifest.",
-                scaler.object
-            );
-            problems.push(error(
-                "replicas-with-autoscaler",
-                workload,
-                message,
-                vec![workload.location_of(&["spec", "replicas"]), scaler.location_of(TARGET)],
-            ));
-        }
     }
     problems
 }
@@ -124,38 +76,40 @@ fn aggregated_rules(role: &Manifest<'_>) -> Option<Problem> {
     let message =
         "The control plane fills in the rules of an aggregated ClusterRole, and each apply resets them. Remove rules."
             .into();
-    let problem = error(
+    let problem = Problem::error(
         "aggregated-rules",
         role,
         message,
-        vec![role.location_of(&["rules"]), role.location_of(&["aggregationRule"])],
+        [role.location_of(&["rules"]), role.location_of(&["aggregationRule"])],
     );
     // An empty list is a common placeholder, and only some appliers fight over it.
     Some(Problem { severity: if rules.is_empty() { Severity::Warning } else { Severity::Error }, ..problem })
 }
 
-fn injected_bundles(manifest: &Manifest<'_>) -> Vec<Problem> {
+/// Each with a pointer to its field.
+fn injected_bundles(manifest: &Manifest<'_>) -> Vec<(Problem, String)> {
     let is_on =
         |annotation: &&str| !matches!(&*text(manifest.node, &["metadata", "annotations", annotation]), "" | "false");
     let Some(annotation) = INJECTORS.into_iter().find(is_on) else { return Vec::new() };
-    let webhooks = manifest
-        .node
-        .get("webhooks")
-        .map_or(&[][..], Node::items)
-        .iter()
-        .map(|webhook| webhook.at(&["clientConfig", "caBundle"]));
+    let webhooks = items(manifest.node, &["webhooks"]).iter().enumerate().map(|(position, webhook)| {
+        (webhook.at(&["clientConfig", "caBundle"]), format!("/webhooks/{position}/clientConfig/caBundle"))
+    });
     let others = [&["spec", "caBundle"][..], &["spec", "conversion", "webhook", "clientConfig", "caBundle"]]
-        .map(|keys| manifest.node.at(keys));
+        .map(|keys| (manifest.node.at(keys), format!("/{}", keys.join("/"))));
     let problem = |bundle| {
         let message = format!("{annotation} has caBundle injected, and each apply resets it. Remove caBundle.");
-        error(
+        Problem::error(
             "injected-ca-bundle",
             manifest,
             message,
-            vec![manifest.location(bundle), manifest.location_of(&["metadata", "annotations", annotation])],
+            [manifest.location(bundle), manifest.location_of(&["metadata", "annotations", annotation])],
         )
     };
-    webhooks.chain(others).flatten().filter(|bundle| !text(bundle, &[]).is_empty()).map(problem).collect()
+    let bundles = webhooks.chain(others).filter_map(|(bundle, pointer)| Some((bundle?, pointer)));
+    bundles
+        .filter(|(bundle, _)| !text(bundle, &[]).is_empty())
+        .map(|(bundle, pointer)| (problem(bundle), pointer))
+        .collect()
 }
 
 /// `parents` are the keys of the node's parent and of the node.
@@ -180,7 +134,7 @@ fn quantities(manifest: &Manifest<'_>, node: &Node, parents: [&str; 2], problems
                     );
                     problems.push(Problem {
                         severity: Severity::Warning,
-                        ..error("rewritten-quantity", manifest, message, vec![manifest.location(value)])
+                        ..Problem::error("rewritten-quantity", manifest, message, [manifest.location(value)])
                     });
                 }
                 quantities(manifest, value, [parents[1], key], problems);

@@ -2,10 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{
-    manifest::Manifest,
-    problem::{Problem, Severity},
-};
+use super::{manifest::Manifest, problem::Problem};
 use crate::{
     change::{ChangeKind, Diff},
     finding::{Edit, HashKey, Reveal},
@@ -45,14 +42,9 @@ pub fn find(manifests: &[Manifest<'_>]) -> Vec<Problem> {
         } else {
             "Applying them in turn undoes each with the other"
         };
-        problems.push(Problem {
-            check: "duplicate-object",
-            severity: Severity::Error,
-            object: second.object.to_string(),
-            message: format!("Two manifests name this object{versions}. {effect}. Keep one."),
-            locations: vec![first.location_of(&[]), second.location_of(&[])],
-            diff,
-        });
+        let message = format!("Two manifests name this object{versions}. {effect}. Keep one.");
+        let places = [first, second].map(|manifest| manifest.location_of(&[]));
+        problems.push(Problem { diff, ..Problem::error("duplicate-object", second, message, places) });
     }
     problems
 }

@@ -1,6 +1,7 @@
 //! A manifest, and which object it names.
 
-use super::problem::Location;
+use serde::Serialize;
+
 use crate::{
     json::Document,
     write::{ObjectRef, guess_resource, split_api_version},
@@ -32,7 +33,17 @@ pub struct Source {
     pub node: Node,
 }
 
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord, Clone)]
+pub struct Location {
+    pub file: String,
+    pub line: u64,
+    /// A position among all manifests.
+    #[serde(skip)]
+    pub manifest: usize,
+}
+
 pub struct Manifest<'a> {
+    position: usize,
     pub file: &'a str,
     pub node: &'a Node,
     pub object: ObjectRef,
@@ -43,17 +54,22 @@ pub fn is_manifest(node: &Node) -> bool {
     !objects(node).is_empty()
 }
 
+/// Whether it is for kustomize or kpt themselves, and is never applied.
+pub fn is_configuration(node: &Node) -> bool {
+    let (api_version, annotation) = (text(node, &["apiVersion"]), |key| text(node, &["metadata", "annotations", key]));
+    api_version == "builtin"
+        || api_version.starts_with("kustomize.config.k8s.io")
+        || !matches!(&*annotation("config.kubernetes.io/local-config"), "" | "false")
+        || !annotation("config.kubernetes.io/function").is_empty()
+}
+
 /// The object itself, or the items of a List or an array.
 fn objects(node: &Node) -> Vec<&Node> {
     let kind = node.get("kind").and_then(Node::as_str).unwrap_or_default();
     match (&node.content, node.get("items")) {
         (Content::List(items), _) => items.iter().flat_map(objects).collect(),
         (_, Some(items)) if kind.ends_with("List") => objects(items),
-        _ if matches!(kind, "" | "Kustomization" | "Component")
-            && text(node, &["apiVersion"]).starts_with("kustomize.config") =>
-        {
-            Vec::new()
-        }
+        _ if is_configuration(node) => Vec::new(),
         _ if !kind.is_empty() && node.get("apiVersion").is_some() && node.get("metadata").is_some() => vec![node],
         _ => Vec::new(),
     }
@@ -73,7 +89,7 @@ pub fn all<'a>(sources: &'a [Source], default_namespace: &str) -> Vec<Manifest<'
         .filter(is_cluster_crd)
         .map(|node| text(node, &["spec", "names", "kind"]))
         .collect();
-    let manifest = |(file, node): &(&'a str, &'a Node)| {
+    let manifest = |(position, (file, node)): (usize, &(&'a str, &'a Node))| {
         let (api_version, kind, namespace) =
             (text(node, &["apiVersion"]), text(node, &["kind"]), text(node, &["metadata", "namespace"]));
         let namespace = match &*namespace {
@@ -82,9 +98,9 @@ pub fn all<'a>(sources: &'a [Source], default_namespace: &str) -> Vec<Manifest<'
             stated => stated,
         };
         let object = reference(&api_version, &kind, namespace, &text(node, &["metadata", "name"]));
-        Manifest { file, node, object, document: Document::from_json(&node.to_json()) }
+        Manifest { position, file, node, object, document: Document::from_json(&node.to_json()) }
     };
-    nodes.iter().map(manifest).collect()
+    nodes.iter().enumerate().map(manifest).collect()
 }
 
 pub fn reference(api_version: &str, kind: &str, namespace: &str, name: &str) -> ObjectRef {
@@ -115,13 +131,30 @@ pub fn text(node: &Node, keys: &[&str]) -> String {
     }
 }
 
+pub fn items<'a>(node: &'a Node, keys: &[&str]) -> &'a [Node] {
+    node.at(keys).map_or(&[], Node::items)
+}
+
+pub fn members<'a>(node: &'a Node, keys: &[&str]) -> &'a [(String, Node)] {
+    match node.at(keys).map(|node| &node.content) {
+        Some(Content::Map(members)) => members,
+        _ => &[],
+    }
+}
+
 impl Manifest<'_> {
     pub fn location(&self, node: &Node) -> Location {
-        Location { file: self.file.into(), line: node.place.line }
+        Location { file: self.file.into(), line: node.place.line, manifest: self.position }
     }
 
     /// Of the value at `keys`, or else of the manifest.
     pub fn location_of(&self, keys: &[&str]) -> Location {
         self.location(self.node.at(keys).unwrap_or(self.node))
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
     }
 }

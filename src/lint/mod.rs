@@ -2,12 +2,17 @@
 //!
 //! A source is one YAML document of a file, and a manifest one object in it. Each check gives [`Problem`]s.
 
+mod argo;
+mod autoscalers;
 mod checks;
 mod duplicates;
+mod flux;
 mod manifest;
 mod problem;
 mod quantity;
 pub mod read;
+mod secrets;
+mod waivers;
 
 use std::path::PathBuf;
 
@@ -26,6 +31,7 @@ use crate::{
 #[derive(Default, Serialize)]
 pub struct Lint {
     pub findings: Vec<Problem>,
+    pub waived: Vec<waivers::Waived>,
     pub manifests: usize,
     /// Files that were passed over.
     pub notes: Vec<String>,
@@ -45,8 +51,15 @@ impl Lint {
     pub fn check(&mut self, sources: &[Source], namespace: &str) {
         let manifests = manifest::all(sources, namespace);
         self.manifests = manifests.len();
-        self.findings = duplicates::find(&manifests);
-        self.findings.extend(checks::all(&manifests));
+        let applications = argo::Applications::among(&manifests);
+        let problems = [
+            duplicates::find(&manifests),
+            autoscalers::find(&manifests, &applications),
+            secrets::find(&manifests),
+            flux::find(&manifests),
+            checks::all(&manifests, &applications),
+        ];
+        (self.findings, self.waived) = waivers::apply(problems.into_iter().flatten().collect(), &manifests);
         self.findings.sort_by_key(|problem| (problem.severity, problem.locations.clone()));
     }
 
@@ -59,10 +72,13 @@ impl Lint {
             problem.show(out);
             out.blank();
         }
+        for waivers::Waived { problem, reason } in &self.waived {
+            out.paragraph(Style::Dim, "", &format!("waived [{}] {}: {reason}", problem.check, problem.object));
+        }
         let unread = if self.errors.is_empty() {
             String::new()
         } else {
-            format!(" {} could not be read.", counted(self.errors.len() as u64, "input"))
+            format!(" {} could not be checked.", counted(self.errors.len() as u64, "input"))
         };
         let (errors, warnings) = (self.failures() as u64, (self.findings.len() - self.failures()) as u64);
         out.line(

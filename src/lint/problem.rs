@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::manifest::{Location, Manifest};
 use crate::{
     report::{Style, Terminal},
     words::words,
@@ -19,12 +20,6 @@ pub struct Problem {
     pub diff: Vec<crate::finding::Edit>,
 }
 
-#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord, Clone)]
-pub struct Location {
-    pub file: String,
-    pub line: u64,
-}
-
 words!(Severity, "severity" {
     #[default]
     Error = "error",
@@ -32,17 +27,21 @@ words!(Severity, "severity" {
 });
 
 impl Problem {
+    pub fn error(
+        check: &'static str,
+        manifest: &Manifest<'_>,
+        message: String,
+        locations: impl Into<Vec<Location>>,
+    ) -> Self {
+        let (object, locations) = (manifest.object.to_string(), locations.into());
+        Self { check, severity: Severity::Error, object, message, locations, diff: Vec::new() }
+    }
+
     pub fn show(&self, out: &mut Terminal) {
         let style = if self.severity == Severity::Error { Style::Red } else { Style::Yellow };
         out.paragraph(style, "", &format!("{} [{}] {}", self.severity, self.check, self.object));
         self.locations.iter().for_each(|location| out.line(Style::Bold, &format!("  {location}")));
         out.paragraph(Style::Plain, "  ", &self.message);
         self.diff.iter().for_each(|edit| out.edit("  ", edit));
-    }
-}
-
-impl std::fmt::Display for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
     }
 }

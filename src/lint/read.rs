@@ -10,7 +10,7 @@ use std::{
 
 use serde_saphyr::DuplicateKeyPolicy;
 
-use super::manifest::{Source, is_manifest};
+use super::manifest::{Source, is_configuration, is_manifest, items};
 use crate::{
     json::Document,
     yaml::{self, Node},
@@ -42,28 +42,40 @@ pub fn all(paths: &[PathBuf]) -> (Vec<Source>, Unread) {
         let name = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
         match documents(&path, is_named) {
             Ok(nodes) => {
-                patches.extend(nodes.iter().flat_map(patch_files).map(|patch| real(&path.with_file_name(patch))));
-                read.push((name, real(&path), nodes));
+                patches
+                    .extend(nodes.iter().flat_map(inputs_of_kustomize).map(|patch| real(&path.with_file_name(patch))));
+                read.push((name, path, nodes));
             }
             Err(Skip::Note(why)) => unread.notes.push(format!("passed over {name}: {why}")),
             Err(Skip::Error(why)) => unread.errors.push(format!("{name}: {why}")),
         }
     }
-    let mut sources = Vec::new();
+    let (mut sources, mut fruitful) = (Vec::new(), Vec::new());
     for (file, path, nodes) in read {
-        if patches.contains(&path) {
-            unread
-                .notes
-                .push(format!("passed over {file}: it is a kustomize patch; pipe `kustomize build` to `lint -`"));
+        if patches.contains(&real(&path)) {
+            unread.notes.push(format!(
+                "passed over {file}: it is a patch or a setting of kustomize; pipe `kustomize build` to `lint -`"
+            ));
         } else if !nodes.iter().any(is_manifest) {
             unread.notes.push(format!("passed over {file}: it holds no manifest"));
         } else {
-            let strays = nodes.iter().filter(|node| !is_manifest(node));
+            let strays = nodes.iter().filter(|node| !is_manifest(node) && !is_configuration(node));
             unread.notes.extend(strays.map(|node| {
                 format!("passed over {file}:{}: a manifest needs apiVersion, kind and metadata", node.place.line)
             }));
             sources.extend(nodes.into_iter().map(|node| Source { file: file.clone(), node }));
+            fruitful.extend([real(&path), path]);
         }
+    }
+    let is_barren = |folder: &&PathBuf| {
+        folder.is_dir()
+            && ![folder, &real(folder)].iter().any(|folder| fruitful.iter().any(|file| file.starts_with(folder)))
+    };
+    if unread.errors.is_empty() {
+        unread.errors.extend(paths.iter().filter(is_barren).map(|folder| {
+            let folder = folder.display();
+            format!("{folder} holds no manifest to check; for an overlay, run `kustomize build {folder} | churnguard lint -`, and for a chart pipe `helm template` in")
+        }));
     }
     (sources, unread)
 }
@@ -129,13 +141,14 @@ fn separated(mut rest: &str) -> Option<String> {
     Some(stream)
 }
 
-/// A kustomize patch looks like a second manifest for its object, and is none.
-fn patch_files(kustomization: &Node) -> impl Iterator<Item = &str> {
-    let listed = |key| kustomization.get(key).filter(|_| !is_manifest(kustomization)).map_or(&[][..], Node::items);
-    listed("patches")
-        .iter()
-        .chain(listed("patchesStrategicMerge"))
-        .filter_map(|patch| patch.get("path").unwrap_or(patch).as_str())
+/// The files that a kustomization reads as patches, settings or data. They look like manifests, and are none.
+fn inputs_of_kustomize(kustomization: &Node) -> impl Iterator<Item = &str> {
+    let listed = |key| if is_manifest(kustomization) { &[] } else { items(kustomization, &[key]) };
+    let settings =
+        ["patches", "patchesStrategicMerge", "transformers", "generators", "validators"].into_iter().flat_map(listed);
+    let data =
+        ["configMapGenerator", "secretGenerator"].into_iter().flat_map(listed).flat_map(|it| items(it, &["files"]));
+    settings.chain(data).filter_map(|entry| entry.get("path").unwrap_or(entry).as_str()?.rsplit('=').next())
 }
 
 fn real(path: &Path) -> PathBuf {

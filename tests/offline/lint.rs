@@ -6,7 +6,7 @@ use crate::{
     assert_contains,
     harness::{
         churnguard,
-        objects::{configmap, workload},
+        objects::{autoscaler, configmap, in_namespace, object, with, workload},
         process::file,
         project, run,
     },
@@ -76,17 +76,12 @@ fn a_document_without_a_kind_among_manifests_gets_a_note() {
 
 #[test]
 fn look_alikes_pass() {
-    let elsewhere = |object| crate::harness::objects::in_namespace(object, Some("other"));
+    let elsewhere = |object| in_namespace(object, Some("other"));
     let api = workload("Deployment", "api", "api:1", Some(2));
     assert_eq!(
         checks(
-            json!([
-                api,
-                elsewhere(api.clone()),
-                workload("DaemonSet", "agent", "a:1", None),
-                crate::harness::objects::autoscaler("web", 2)
-            ])
-            .to_string()
+            json!([api, elsewhere(api.clone()), workload("DaemonSet", "agent", "a:1", None), autoscaler("web", 2)])
+                .to_string()
         ),
         json!([])
     );
@@ -118,4 +113,215 @@ fn what_is_no_manifest_is_passed_over_with_a_note() {
     let run = run(churnguard().arg("lint").arg(base.parent().unwrap()).arg(&base));
     assert_eq!(run.stderr.matches("note: passed over").count(), 4);
     assert_contains!(run.success(), "Checked 1 manifest: 0 errors");
+}
+
+fn names_of_checks(manifests: &[&Value]) -> Vec<String> {
+    let found = checks(json!(manifests).to_string());
+    found.as_array().unwrap().iter().map(|problem| problem[0].as_str().unwrap().to_owned()).collect()
+}
+
+/// Each row is the manifests beside `base`, and whether `check` is the one problem.
+#[track_caller]
+fn assert_rows(check: &str, base: &[&Value], rows: &[(&str, Value, bool)]) {
+    for (what, other, is_found) in rows {
+        assert_eq!(names_of_checks(&[base, &[other]].concat()), Vec::from_iter(is_found.then_some(check)), "{what}");
+    }
+}
+
+#[test]
+fn two_writers_of_one_secret_are_found_unless_they_share_it_by_design() {
+    let certificate =
+        |name, secret| object("cert-manager.io/v1", "Certificate", name, json!({"spec": {"secretName": secret}}));
+    let secret = |data: Value| object("v1", "Secret", "tls", json!({"stringData": data}));
+    let external = |name, target: Value| {
+        object(
+            "external-secrets.io/v1",
+            "ExternalSecret",
+            name,
+            json!({"spec": {"target": target, "data": [{"secretKey": "token"}]}}),
+        )
+    };
+    let ingress = |name| {
+        let content = json!({"metadata": {"annotations": {"cert-manager.io/issuer": "ca"}}, "spec": {"tls": [{"secretName": "tls"}]}});
+        object("networking.k8s.io/v1", "Ingress", name, content)
+    };
+    let merging = external("other", json!({"name": "tls", "creationPolicy": "Merge"}));
+    assert_rows(
+        "two-secret-owners",
+        &[&certificate("web", "tls")],
+        &[
+            ("a second Certificate", certificate("api", "tls"), true),
+            ("another Secret", certificate("api", "api-tls"), false),
+            ("another namespace", in_namespace(certificate("api", "tls"), Some("other")), false),
+            ("a fixed key", secret(json!({"tls.key": "x"})), true),
+            ("a placeholder", secret(json!({})), false),
+            ("an ExternalSecret of that name", external("tls", json!({})), true),
+            ("a merge of other keys", merging.clone(), false),
+            ("no creation", external("tls", json!({"creationPolicy": "None"})), false),
+            ("an Ingress", ingress("shop"), true),
+        ],
+    );
+    assert_rows(
+        "two-secret-owners",
+        &[&merging],
+        &[("its key", secret(json!({"token": "x"})), true), ("another key", secret(json!({"a": "x"})), false)],
+    );
+    assert_rows("two-secret-owners", &[&ingress("shop")], &[("one Certificate for both", ingress("blog"), false)]);
+}
+
+#[test]
+fn a_vertical_autoscaler_is_found_only_on_what_the_horizontal_one_measures() {
+    let vertical = |spec: Value| {
+        let target = json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "api"}});
+        object("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "api", json!({"spec": with(target, spec)}))
+    };
+    let policy = |policy: Value| vertical(json!({"resourcePolicy": {"containerPolicies": [policy]}}));
+    let api = workload("Deployment", "api", "api:1", None);
+    assert_rows(
+        "vertical-and-horizontal",
+        &[&api, &autoscaler("api", 2)],
+        &[
+            ("the defaults", vertical(json!({})), true),
+            ("advice only", vertical(json!({"updatePolicy": {"updateMode": "Off"}})), false),
+            ("memory only", policy(json!({"containerName": "*", "controlledResources": ["memory"]})), false),
+            ("its container is off", policy(json!({"containerName": "main", "mode": "Off"})), false),
+            ("only a sidecar is off", policy(json!({"containerName": "proxy", "mode": "Off"})), true),
+            ("another target", vertical(json!({"targetRef": {"name": "web"}})), false),
+        ],
+    );
+    let metric = |metric: Value| with(autoscaler("api", 2), json!({"spec": {"metrics": [metric]}}));
+    let spec = json!({"scaleTargetRef": {"name": "api"}, "triggers": [{"type": "cpu", "metricType": "Utilization"}]});
+    assert_rows(
+        "vertical-and-horizontal",
+        &[&vertical(json!({}))],
+        &[
+            ("memory", metric(json!({"resource": {"name": "memory", "target": {"averageUtilization": 60}}})), true),
+            (
+                "an absolute target",
+                metric(json!({"resource": {"name": "cpu", "target": {"averageValue": "1"}}})),
+                false,
+            ),
+            ("a queue", metric(json!({"external": {"metric": {"name": "queue"}}})), false),
+            ("KEDA", object("keda.sh/v1alpha1", "ScaledObject", "api", json!({"spec": spec})), true),
+        ],
+    );
+}
+
+#[test]
+fn two_flux_objects_are_found_only_for_the_same_objects() {
+    let release = |name, spec: Value| object("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, json!({"spec": spec}));
+    assert_rows(
+        "two-flux-objects",
+        &[&release("redis", json!({}))],
+        &[
+            ("the default name", release("cache", json!({"releaseName": "redis"})), true),
+            ("its own name", release("cache", json!({})), false),
+            ("another namespace", in_namespace(release("redis", json!({})), Some("other")), false),
+            (
+                "from another namespace",
+                in_namespace(release("a", json!({"releaseName": "redis", "targetNamespace": "shop"})), Some("flux")),
+                true,
+            ),
+            (
+                "another cluster",
+                release("cache", json!({"releaseName": "redis", "kubeConfig": {"secretRef": {"name": "edge"}}})),
+                false,
+            ),
+            ("suspended", release("cache", json!({"releaseName": "redis", "suspend": true})), false),
+        ],
+    );
+    let build = |name, spec: Value| {
+        let usual = json!({"path": "./apps/prod", "sourceRef": {"kind": "GitRepository", "name": "fleet"}});
+        object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, json!({"spec": with(usual, spec)}))
+    };
+    assert_rows(
+        "two-flux-objects",
+        &[&build("a", json!({}))],
+        &[
+            ("another spelling", build("b", json!({"path": "apps/prod/"})), true),
+            ("another path", build("b", json!({"path": "./apps/test"})), false),
+            ("another source", build("b", json!({"sourceRef": {"name": "other"}})), false),
+            ("another target", build("b", json!({"targetNamespace": "other"})), false),
+            ("other variables", build("b", json!({"postBuild": {"substitute": {"tenant": "b"}}})), false),
+        ],
+    );
+}
+
+#[test]
+fn an_application_settles_a_field_only_if_it_ignores_it_and_respects_that() {
+    let application = |rule: Value, spec: Value| {
+        let rule = with(json!({"group": "apps", "kind": "Deployment", "jsonPointers": ["/spec/replicas"]}), rule);
+        let usual = json!({"destination": {"namespace": "shop"}, "ignoreDifferences": [rule], "syncPolicy": {"syncOptions": ["RespectIgnoreDifferences=true"]}});
+        object("argoproj.io/v1alpha1", "Application", "shop", json!({"spec": with(usual, spec)}))
+    };
+    let (api, scaler, none) = (workload("Deployment", "api", "api:1", Some(2)), autoscaler("api", 2), || json!({}));
+    let careless = application(none(), json!({"syncPolicy": null}));
+    assert_rows(
+        "replicas-with-autoscaler",
+        &[&api, &scaler],
+        &[
+            ("a pointer", application(none(), none()), false),
+            ("jq", application(json!({"jsonPointers": null, "jqPathExpressions": [".spec.replicas"]}), none()), false),
+            (
+                "a manager",
+                application(
+                    json!({"group": "*", "kind": "*", "jsonPointers": null, "managedFieldsManagers": ["kube-controller-manager"]}),
+                    none(),
+                ),
+                false,
+            ),
+            ("another field", application(json!({"jsonPointers": ["/spec/rep"]}), none()), true),
+            ("another name", application(json!({"name": "web"}), none()), true),
+            ("another destination", application(none(), json!({"destination": {"namespace": "other"}})), true),
+            ("not respected", careless.clone(), true),
+        ],
+    );
+    let table = run(churnguard().arg("lint").arg(file("all.json", json!([api, scaler, careless]).to_string()))).stdout;
+    assert_contains!(table.split_whitespace().collect::<Vec<_>>().join(" "), "Add RespectIgnoreDifferences=true");
+
+    let content = json!({"metadata": {"annotations": {"cert-manager.io/inject-ca-from": "a/b"}}, "webhooks": [{"clientConfig": {"caBundle": "Cg=="}}]});
+    let webhook = object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", content);
+    let bundles = json!({"group": "*", "kind": "*", "jqPathExpressions": [".webhooks[]?.clientConfig.caBundle"]});
+    assert_rows(
+        "injected-ca-bundle",
+        &[&webhook],
+        &[("jq", application(bundles, none()), false), ("replicas", application(none(), none()), true)],
+    );
+}
+
+#[test]
+fn an_annotation_with_a_reason_waives_one_check() {
+    let api = workload("Deployment", "api", "api:1", Some(2));
+    let waiving = |check: &str, reason: &str| {
+        with(
+            autoscaler("api", 2),
+            json!({"metadata": {"annotations": {format!("lint.churnguard.io/{check}"): reason}}}),
+        )
+    };
+    let waiver = waiving("replicas-with-autoscaler", "applied once, by hand");
+    let table = run(churnguard().arg("lint").arg(file("all.json", json!([api, waiver]).to_string()))).success();
+    assert_contains!(table, "waived [replicas-with-autoscaler] Deployment shop/api: applied once, by hand");
+    assert_eq!(names_of_checks(&[&api, &waiving("two-autoscalers", "why")]), ["replicas-with-autoscaler"]);
+    for broken in [waiving("replicas-with-autoscaler", " "), waiving("replicas", "why")] {
+        assert_eq!(names_of_checks(&[&api, &broken]), ["replicas-with-autoscaler", "bad-waiver"]);
+    }
+}
+
+#[test]
+fn the_settings_of_kustomize_are_no_manifests_and_a_folder_of_nothing_else_does_not_pass() {
+    let overlay = file("kustomization.yaml", "resources: [../base]\ntransformers: [own.yaml]");
+    let setting =
+        |api_version, kind, app| object(api_version, kind, "labels", json!({"labels": {"app": app}})).to_string();
+    for (name, content) in [
+        ("a.yaml", setting("builtin", "LabelTransformer", "a")),
+        ("b.yaml", setting("builtin", "LabelTransformer", "b")),
+        ("own.yaml", setting("example.com/v1", "Plugin", "c")),
+    ] {
+        fs::write(overlay.with_file_name(name), content).unwrap();
+    }
+    let base = file("base.yaml", configmap("a", 1).to_string());
+    let run = run(churnguard().arg("lint").args([overlay.parent().unwrap(), base.parent().unwrap()]));
+    assert_eq!(run.code, 2);
+    assert_contains!(run.stderr, "holds no manifest to check", "kustomize build");
+    assert_contains!(run.stdout, "Checked 1 manifest: 0 errors");
 }
