@@ -128,6 +128,10 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.end(libc::SIGKILL);
+        // libfaketime cleans up only after a process that exits by itself.
+        for name in ["faketime_shm", "sem.faketime_sem"] {
+            _ = std::fs::remove_file(format!("/dev/shm/{name}_{}", self.child.id()));
+        }
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();

@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     process::Command,
+    sync::LazyLock,
 };
 
 use serde_json::Value;
@@ -14,6 +15,7 @@ use super::{
     run,
     sim::Sim,
     tools::system_tool,
+    wait_for,
     webhook::{Webhook, serve_with},
 };
 
@@ -28,11 +30,18 @@ pub struct Trial {
     asked: f64,
 }
 
+/// The wrapper knows where its library is. It fails if a killed process with its id has left a semaphore behind.
+static LIBFAKETIME: LazyLock<String> = LazyLock::new(|| {
+    let faketime = system_tool(&["faketime"], "faketime");
+    wait_for("faketime to name its library", || {
+        let answer = run(Command::new(&faketime).args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]));
+        (answer.code == 0).then(|| answer.stdout.trim().to_owned())
+    })
+});
+
 /// Makes the command's clock show what `clock_file` says, in faketime's notation.
 pub fn on_clock<'a>(command: &'a mut Command, clock_file: &Path) -> &'a mut Command {
-    let mut faketime = Command::new(system_tool(&["faketime"], "faketime"));
-    let library = run(faketime.args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"])).success();
-    command.env("LD_PRELOAD", library.trim()).env("FAKETIME_TIMESTAMP_FILE", clock_file).env("FAKETIME_NO_CACHE", "1")
+    command.env("LD_PRELOAD", &*LIBFAKETIME).env("FAKETIME_TIMESTAMP_FILE", clock_file).env("FAKETIME_NO_CACHE", "1")
 }
 
 impl Trial {

@@ -191,7 +191,11 @@ fn a_fight_with_the_real_autoscaler_is_one_cause_and_a_writer_s_own_marker_is_no
     let marked = path(&cluster.admin.apply(&configmap("marked", 0)).ok());
     for round in 0..12 {
         cluster.operator("gitops").apply(&api).ok();
-        wait_until("the autoscaler", || cluster.admin.get(&path(&api)).ok()["status"]["readyReplicas"] == 3);
+        // The status alone may still be that of the round before.
+        wait_until("the autoscaler", || {
+            let api = cluster.admin.get(&path(&api)).ok();
+            api["spec"]["replicas"] == 3 && api["status"]["readyReplicas"] == 3
+        });
         for marker in [json!("yes"), Value::Null].into_iter().filter(|_| round % 2 == 0) {
             cluster.operator("marker").patch(&marked, &json!({"metadata": {"labels": {"busy": marker}}})).ok();
         }
