@@ -35,7 +35,7 @@ lint-scripts:
 	shellcheck $(SCRIPTS)
 
 # PARTS picks some of: throughput latency storm large memory hostile rules crowd size replay scan.
-# BASELINE names another build of churnguard, to measure its throughput and memory in the same run.
+# BASELINE names another build of churnguard, to measure its throughput, memory and replay in the same run.
 bench: build
 	cargo run --release --locked --quiet --example bench -- $(PARTS)
 

@@ -85,7 +85,7 @@ pub fn policy(bytes: &[u8]) {
 
 pub fn audit_log(bytes: &[u8]) {
     let input = Input::spooled("log".into(), bytes).expect("a temporary file can be made");
-    source::replay(&[input], &STRICT, &indicatif::ProgressBar::hidden())
+    source::replay(&[input], &STRICT, &source::Options::default(), &indicatif::ProgressBar::hidden())
         .into_iter()
         .for_each(|replay| render(&Report::of_replay(replay)));
 }
@@ -104,7 +104,7 @@ pub fn manifest(bytes: &[u8]) {
 fn render(report: &Report) {
     let mut out = Terminal::new(false);
     report::table::findings(report, &mut out);
-    report.findings.iter().for_each(|finding| report::explain(finding, &report.findings, &mut out));
+    report.findings.iter().for_each(|finding| report::explain(finding, &report.findings, report.as_of, &mut out));
     assert!(!out.finish().contains('\x1b'));
     report::html::page(report, None);
 }

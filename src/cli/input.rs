@@ -8,13 +8,14 @@ use std::{
 
 use anyhow::anyhow;
 use indicatif::{ProgressBar, ProgressStyle};
+use k8s_openapi::jiff::{Timestamp, civil::DateTime};
 
 use crate::{
     finding::Finding,
     policy::{MAX_POLICY_BYTES, Policy},
     report::Report,
     source::{self, Input, Options},
-    time::Time,
+    time::{Span, Time},
 };
 
 pub fn load_policy(path: &Path) -> anyhow::Result<Policy> {
@@ -64,4 +65,14 @@ pub fn load_report(path: &Path) -> anyhow::Result<Report> {
 pub fn size(text: &str) -> Result<u64, &'static str> {
     let bytes = parse_size::parse_size(text).ok().filter(|bytes| (1..=1 << 40).contains(bytes));
     bytes.ok_or("write a size from 1 byte to 1024Gi, such as 48Mi")
+}
+
+/// A time without a zone is in UTC, as logs are.
+pub fn instant(text: &str) -> Result<Time, &'static str> {
+    let in_utc = || Time::parse(&format!("{}Z", text.parse::<DateTime>().ok()?));
+    let ago = || Some(Time::from(Timestamp::now()) + Span(-text.parse::<Span>().ok()?.0));
+    Time::parse(text)
+        .or_else(in_utc)
+        .or_else(ago)
+        .ok_or("write a time such as 2026-01-31T08:00:00Z, a date, or how long ago, such as 2h")
 }

@@ -6,23 +6,36 @@ use clap::{Args, ValueEnum};
 
 use super::{
     filters::Filters,
-    input::{load_policy, replay, size},
+    input::{instant, load_policy, replay, size},
     output::{BAD_INPUT, FOUND, Format, complain, print, rendered},
 };
 use crate::{
     lint,
     report::{self, Report},
-    source::{Input, Options},
+    source::{Input, Options, Sieve},
+    time::Time,
 };
 
 #[derive(Args)]
 pub struct Replay {
-    /// Recordings or audit logs, plain or gzip; folders of them; or - for standard input
+    /// Recordings, audit logs or exports of them; archives or folders of those; or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Use this policy instead of the default, and show what it would flag and reject
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Only from this time on, such as 2026-01-31T08:00:00Z or 2026-01-31, or from this long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = instant)]
+    since: Option<Time>,
+    /// Only up to this time
+    #[arg(long, value_name = "TIME", value_parser = instant)]
+    until: Option<Time>,
+    /// Only this cluster, of an export that holds several
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    /// Only this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
     /// The most memory for each cluster's history
     #[arg(long, value_name = "SIZE", default_value = "48Mi", value_parser = size)]
     history_size: u64,
@@ -58,11 +71,9 @@ enum LintFormat {
 impl Replay {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let policy = self.policy.as_deref().map(load_policy).transpose()?.unwrap_or_default();
-        let replay = replay(
-            &Input::all(&self.files)?,
-            &policy,
-            &Options { history_bytes: Some(self.history_size), ..Options::default() },
-        )?;
+        let sieve = Sieve { since: self.since, until: self.until, cluster: self.cluster, namespace: self.namespace };
+        let options = Options { history_bytes: Some(self.history_size), sieve, ..Options::default() };
+        let replay = replay(&Input::all(&self.files)?, &policy, &options)?;
         replay.summary.warnings.iter().for_each(|warning| complain("warning", warning));
         let report = self.filters.narrow(Report::of_replay(replay));
         print(&self.output.render(&report))?;

@@ -196,7 +196,7 @@ impl Finding {
     pub fn in_cluster(self, cluster: &str) -> Self {
         let own = |id: &str| format!("{id}-{:04x}", hash_of([cluster]) & 0xffff);
         let hint = self.caused_by.as_ref().map_or(self.hint.clone(), |cause| self.hint.replace(cause, &own(cause)));
-        let cluster = cluster.rsplit('/').next().map(|name| shortened(name, 128).into());
+        let cluster = Some(shortened(cluster, 128).into());
         Self { id: own(&self.id), caused_by: self.caused_by.as_deref().map(own), hint, cluster, ..self }
     }
 

@@ -63,6 +63,11 @@ impl Index {
         }
     }
 
+    /// How many bytes the value takes that `bytes` start with.
+    pub fn length_of_prefix(bytes: &[u8]) -> Result<usize, Fault> {
+        Self::of_prefix(bytes).map(|(_, length)| length)
+    }
+
     pub(super) fn of_prefix(bytes: &[u8]) -> Result<(Self, usize), Fault> {
         let bytes = &bytes[..bytes.len().min(u32::MAX as usize)];
         let mut nodes: Vec<Node> = Vec::with_capacity((bytes.len() / 20).clamp(8, 256));

@@ -108,7 +108,7 @@ fn overview(report: &Report, open: u64) -> Markup {
         @if let Some(pulse) = &report.pulse { p { (printable(pulse)) } }
         @if let Some(summary) = &report.summary {
             p { (wording::replayed(summary)) }
-            @if summary.without_bodies > 0 { p.alert { (wording::BLIND) } }
+            @if let Some(bodiless) = wording::bodiless(summary) { p.alert { (bodiless) } }
             @for warning in &summary.warnings { p.alert { (printable(warning)) } }
         }
         @for sentence in report.coverage.iter().flat_map(Coverage::sentences) { p.quiet { (printable(&sentence)) } }

@@ -26,9 +26,10 @@ pub fn of_report(report: &Report) -> String {
             detail: detail.finish(),
         }
     };
-    let summary = report.summary.iter().flat_map(|summary| {
-        [wording::replayed(summary)].into_iter().chain((summary.without_bodies > 0).then(|| wording::BLIND.into()))
-    });
+    let summary = report
+        .summary
+        .iter()
+        .flat_map(|summary| [wording::replayed(summary)].into_iter().chain(wording::bodiless(summary)));
     let summary =
         summary.chain(report.coverage.iter().flat_map(Coverage::sentences).map(|sentence| printable(&sentence).into()));
     let blindness = report.blindness().map(|blindness| Case {

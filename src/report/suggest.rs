@@ -40,7 +40,7 @@ pub fn policy(report: &Report, peaks: &HashMap<Peak, u32>, pinned: &[Pattern]) -
     };
     if let Some(summary) = &report.summary {
         lines.push(comment("", &wording::replayed(summary)));
-        lines.extend((summary.without_bodies > 0).then(|| comment("", wording::BLIND)));
+        lines.extend(wording::bodiless(summary).map(|bodiless| comment("", &bodiless)));
     }
     let families = report.families();
     lines.push(comment(

@@ -80,9 +80,7 @@ pub fn findings(report: &Report, out: &mut Terminal) {
         "",
         &format!("{} {} found.", wording::replayed(summary), counted(families.len() as u64, "cause")),
     );
-    if summary.without_bodies > 0 {
-        out.paragraph(Style::Yellow, "", wording::BLIND);
-    }
+    wording::bodiless(summary).iter().for_each(|bodiless| out.paragraph(Style::Yellow, "", bodiless));
 }
 
 fn busiest(busiest: &Busiest, out: &mut Terminal) {

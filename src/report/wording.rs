@@ -7,7 +7,7 @@ use crate::{
     finding::{Evidence, Finding, Refusals},
     overview::RuleTotal,
     source::Summary,
-    text::{counted, listed},
+    text::{counted, listed, printable},
     throttle::Decision,
     time::{Span, Time},
     write::{ManagerSource, UNKNOWN_USER, Writer},
@@ -16,7 +16,6 @@ use crate::{
 /// A sentence names this many of a list.
 pub const NAMED: usize = 6;
 pub const HINDSIGHT: &str = "These writes did happen. A writer that was really refused would have behaved differently, so the counts are estimates.";
-pub const BLIND: &str = "Without bodies, only recreation, conflicts, creating what exists and sustained write rates can be judged: not no-ops, fights, flaps, timestamps, reordering, turnover, runaways or Events. Log at RequestResponse level for those.";
 
 pub fn instant(time: Time) -> String {
     time.format("%Y-%m-%d %H:%M:%S UTC")
@@ -162,10 +161,33 @@ pub fn replayed(summary: &Summary) -> String {
         _ => "with no times".into(),
     };
     let entries = format!("{} {}", HumanCount(summary.entries), if summary.entries == 1 { "entry" } else { "entries" });
+    let clusters = if summary.clusters.is_empty() {
+        String::new()
+    } else {
+        format!(" of {}", printable(&some_of(&summary.clusters)))
+    };
+    let left_out = if summary.left_out == 0 {
+        String::new()
+    } else {
+        format!(" The flags leave out {} more.", HumanCount(summary.left_out))
+    };
     format!(
-        "Read {entries} from {}, {span}: {} skipped, {} without bodies.",
+        "Read {entries}{clusters} from {}, {span}: {}, {} skipped, {} without bodies.{left_out}",
         counted(summary.files, "file"),
+        counted(summary.writes, "write"),
         HumanCount(summary.skipped),
         HumanCount(summary.without_bodies)
     )
+}
+
+/// Which kinds had writes without bodies, the most first, and what that hides.
+pub fn bodiless(summary: &Summary) -> Option<String> {
+    let mut kinds: Vec<_> = summary.kinds_without_bodies.iter().collect();
+    kinds.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let kinds: Vec<_> =
+        kinds.iter().map(|(kind, count)| format!("{} ({})", printable(kind), HumanCount(**count))).collect();
+    (summary.without_bodies > 0).then(|| format!(
+        "No bodies were logged for {}. Without bodies, only recreation, conflicts, creating what exists and sustained write rates can be judged: not no-ops, fights, flaps, timestamps, reordering, turnover, runaways or Events. Log at RequestResponse level for those.",
+        some_of(&kinds)
+    ))
 }

@@ -1,13 +1,14 @@
 //! Native audit events. They have no old object, so the previous response stands in for it.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 use serde_json::json;
 
+use super::stand_in::{self, StandIn, Unseen};
 use crate::{
     change::{Change, Diff, Section},
     engine::Engine,
-    json::{Document, Value},
+    json::{Document, Kind, Value},
     store::Recent,
     text::hash_of,
     time::{Span, Time},
@@ -19,11 +20,14 @@ const STAND_IN_BYTES: u64 = 64 << 20;
 const NEWBORN: Span = Span::seconds(2);
 
 pub struct AuditReader {
-    stand_ins: Recent<Arc<str>>,
+    stand_ins: Recent<StandIn>,
 }
 
 pub fn is_audit_event(event: Value<'_>) -> bool {
-    event.get("verb").is_some() && ["auditID", "stage", "objectRef"].iter().any(|key| event.get(key).is_some())
+    // A store may also list an event's members beside it, flattened or each in a list.
+    event.get("verb").is_some_and(|verb| verb.kind() == Kind::String)
+        && ["user", "objectRef"].iter().any(|key| event.get(key).is_some_and(Value::is_object))
+        && ["auditID", "stage", "objectRef"].iter().any(|key| event.get(key).is_some())
 }
 
 /// Whether this is the one event that tells how a write ended.
@@ -52,8 +56,9 @@ impl AuditReader {
         now: Time,
     ) -> bool {
         let Some(write) = write_of(event) else { return false };
-        let response =
-            event.get("responseObject").filter(|response| response.is_object() && response.string("kind") != "Status");
+        let response = event
+            .get("responseObject")
+            .filter(|response| response.is_object() && !matches!(&*response.string("kind"), "Status" | "Table"));
         let mut observe = |engine: &mut Engine, write: Write<'_>| take(engine, &write.complete());
         if write.dry_run
             || write.outcome != Outcome::Succeeded
@@ -70,24 +75,46 @@ impl AuditReader {
             return response.is_none();
         }
 
-        let body = response.and_then(Body::of);
-        let mut write =
-            Write { kind: response.map(|response| response.string("kind")).unwrap_or_default(), new: body, ..write }
-                .complete();
+        let write = Write { new: response.and_then(Body::of), ..write }.complete();
         let key = write.key().0;
-        let stand_in = self
-            .stand_ins
-            .get(key)
-            .filter(|_| write.operation != Operation::Create)
-            .and_then(|text| Document::parse(text.to_string()).ok());
+        let known = self.stand_ins.get(key).filter(|_| write.operation != Operation::Create);
+        let stand_in = known.as_ref().and_then(|known| Document::parse(known.text.to_string()).ok());
         let old = stand_in.as_ref().and_then(|stand_in| Body::of(stand_in.root()));
-        let Some(new) = write.new.clone() else {
-            self.stand_ins.remove(key);
+        let old = old.filter(|old| write.new.as_ref().is_none_or(|new| old.metadata.uid == new.metadata.uid));
+        let unseen = known.as_ref().filter(|_| old.is_some()).map(|known| known.unseen).unwrap_or_default();
+        // What is applied is a whole object, and removes what it does not name.
+        let patch =
+            event.get("requestObject").filter(|patch| event.string("verb") == "patch" && patch.get("kind").is_none());
+
+        let partial = write.new.as_ref().filter(|new| new.value.string("kind") == "PartialObjectMetadata");
+        let completed =
+            partial.map(|partial| stand_in::with_metadata(old.as_ref().map(|old| old.value), partial.value));
+        let new = completed.as_ref().and_then(|completed| Body::of(completed.root())).or(write.new.clone());
+        // Elastic Agent drops the metadata of a body, and a metadata client is shown nothing else.
+        let lacks_metadata = new.as_ref().is_some_and(|new| new.value.get("metadata").is_none());
+        let hides_change = |new: &Body<'_>| match (&old, partial, patch) {
+            (_, Some(_), Some(patch)) if stand_in::goes_beyond_metadata(patch) => true,
+            (Some(old), ..)
+                if lacks_metadata || (partial.is_some() && old.metadata.version != new.metadata.version) =>
+            {
+                Diff::between(old.value, new.value, now).changes.is_empty()
+            }
+            _ => false,
+        };
+        let Some(new) = new.filter(|new| write.operation != Operation::Update || !hides_change(new)) else {
+            match known.filter(|_| write.operation == Operation::Update) {
+                Some(StandIn { text, unseen }) if !lacks_metadata => self.remember(key, &text, unseen.after(&write)),
+                Some(_) => {}
+                None => self.stand_ins.remove(key),
+            }
             let is_deletion = write.operation == Operation::Delete;
-            observe(engine, Write { old: old.filter(|_| is_deletion), ..write });
+            observe(engine, Write { old: old.filter(|_| is_deletion), new: None, ..write });
             return !is_deletion;
         };
-        let old = old.filter(|old| old.metadata.uid == new.metadata.uid);
+        let left_unseen =
+            partial.map(|_| Unseen { content: unseen.content || old.is_none(), ..unseen }).unwrap_or_default();
+        let unseen = Unseen { content: unseen.content && partial.is_none(), ..unseen };
+        let mut write = Write { kind: new.value.string("kind"), new: Some(new.clone()), ..write };
         // GKE has no code for an apply that creates, so the object's age must tell.
         let is_newborn = new.metadata.created().is_some_and(|created| (now - created).max(created - now) <= NEWBORN);
         if event.string("requestURI").is_empty()
@@ -112,21 +139,28 @@ impl AuditReader {
             let path = engine.catalog().replicas_path(&write.group, &write.resource);
             if let Some(old) = old.as_ref().filter(|_| write.group.contains('.') && self.stand_ins.get(!key).is_none())
             {
-                self.remember(!key, old.value.raw());
+                self.remember(!key, old.value.raw(), Unseen::default());
             }
             let (old_scale, parent) = through_scale(old.as_ref(), &new, &path);
-            self.remember(key, &parent);
+            self.remember(key, &parent, unseen);
             observe(engine, Write { old: old_scale.as_ref().and_then(|scale| Body::of(scale.root())), ..write });
             return false;
         }
-        self.remember(key, new.value.raw());
+        self.remember(key, new.value.raw(), left_unseen);
         let corrected = old.as_ref().and_then(|old| self.rescaled(&write, old, &new, engine));
         let old = corrected.as_ref().and_then(|corrected| Body::of(corrected.root())).or(old);
+        let old = old.filter(|old| old.value.string("kind") != "Scale");
+        let is_behind = unseen != Unseen::default();
+        let rewound = old
+            .as_ref()
+            .filter(|_| is_behind)
+            .and_then(|old| stand_in::rewound(old.value, unseen, &write, new.value, patch));
+        let old = if is_behind { rewound.as_ref().and_then(|rewound| Body::of(rewound.root())) } else { old };
         if write.operation == Operation::Delete {
             write.old = write.new.take();
             observe(engine, write);
         } else {
-            observe(engine, Write { old: old.filter(|old| old.value.string("kind") != "Scale"), ..write });
+            observe(engine, Write { old, ..write });
         }
         false
     }
@@ -135,7 +169,7 @@ impl AuditReader {
     /// wrong, this learns the field, and gives the stand-in as it should have been.
     fn rescaled(&self, write: &Write<'_>, guessed: &Body<'_>, new: &Body<'_>, engine: &mut Engine) -> Option<Document> {
         let key = !write.key().0;
-        let unscaled = Document::parse(self.stand_ins.get(key)?.to_string()).ok()?;
+        let unscaled = Document::parse(self.stand_ins.get(key)?.text.to_string()).ok()?;
         self.stand_ins.remove(key);
         let guess = engine.catalog().replicas_path(&write.group, &write.resource);
         let count = guessed.value.at(&guess)?.as_i64();
@@ -167,13 +201,13 @@ impl AuditReader {
             return false;
         }
         if !Diff::between(old.value, new.value, Time(0)).changes.is_empty() {
-            self.remember(mark, "");
+            self.remember(mark, "", Unseen::default());
         }
         self.stand_ins.get(mark).is_some()
     }
 
-    fn remember(&self, key: u64, object: &str) {
-        self.stand_ins.insert(key, object.into(), object.len());
+    fn remember(&self, key: u64, object: &str, unseen: Unseen) {
+        self.stand_ins.insert(key, StandIn { text: object.into(), unseen }, object.len());
     }
 }
 

@@ -2,7 +2,12 @@
 
 use std::io;
 
-const ACCEPTED: &str = "replay reads AdmissionReviews and Kubernetes audit logs (native, EKS, AKS or GKE) as JSON lines, arrays or lists, plain or gzip";
+use crate::json::Fault;
+
+/// An entry holds up to two objects of a 16 MiB review, perhaps escaped once more.
+pub const MAX_ENTRY: usize = 48 << 20;
+
+const ACCEPTED: &str = "replay reads AdmissionReviews and Kubernetes audit logs as JSON or CSV, also inside a log store's export, gzip, zstd, zip or tar";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -10,6 +15,12 @@ pub enum Error {
     Unreadable { name: String, error: io::Error },
     #[error("{name} {looks}; {ACCEPTED}")]
     Unrecognised { name: String, looks: String },
+    #[error(
+        "{name}: no loop was found, but only {read} entries could be read, and {skipped} records could not; it first {first}. Export whole audit events, and nothing else"
+    )]
+    MostlySkipped { name: String, read: u64, skipped: u64, first: String },
+    #[error("the flags leave out all {count} entries; the input {holds}")]
+    AllLeftOut { count: u64, holds: String },
     #[error("cannot use a temporary file to put the input in order: {0}; set TMPDIR to a folder with room for it")]
     Temporary(#[from] io::Error),
 }
@@ -33,4 +44,14 @@ pub enum Flaw {
     NoTime,
     #[error("it is neither a review nor an audit event")]
     Unknown,
+}
+
+impl From<Fault> for Flaw {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Incomplete => Self::CutShort,
+            Fault::Invalid(_) => Self::Invalid,
+            Fault::TooManyValues => Self::TooManyValues,
+        }
+    }
 }

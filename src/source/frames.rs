@@ -1,13 +1,25 @@
-//! Splits a stream into JSON objects: one to a line, pretty-printed, in an array, or in an export's list.
+//! Splits a stream into JSON values: one to a line, pretty-printed, or after other text.
+//!
+//! An export may be one value that is far larger than memory, or cut short. That is opened, level by level, and comes out
+//! as several smaller ones: each has a few of its items, inside the same levels with their small members.
 
 use std::io::{self, Read};
 
-use super::{cloud::LISTS, error::Flaw};
-use crate::json::{Document, Fault, Token, Tokenizer};
+use super::{
+    error::{Flaw, MAX_ENTRY},
+    find::opens_entry,
+};
+use crate::json::{Document, Fault, Index};
 
 const CHUNK: usize = 256 << 10;
-/// An entry holds up to two objects of a 16 MiB review, perhaps escaped once more.
-const MAX_ENTRY: usize = 48 << 20;
+/// A larger value is opened, unless it is an entry.
+const WHOLE: usize = 4 << 20;
+const MAX_LEVELS: usize = 16;
+/// Of one level's small members.
+const MAX_CONTEXT: usize = 32 << 10;
+const LOOKAHEAD: usize = 2 << 10;
+/// A member with one of these words may hold an entry, so it must not be repeated.
+const TELLING_WORDS: [&str; 4] = ["auditID", "objectRef", "userInfo", "protoPayload"];
 
 pub struct Frames<R> {
     input: R,
@@ -17,24 +29,39 @@ pub struct Frames<R> {
     /// Why the input ended early.
     pub error: Option<io::Error>,
     line: u64,
-    /// Follows the brackets of the export whose list is being read.
-    wrapper: Option<Tokenizer>,
+    /// The opened values around this place, the outermost first.
+    levels: Vec<Level>,
+}
+
+struct Level {
+    /// Its key, its bracket and its small members, on one line.
+    opening: String,
+    closer: u8,
+    line: u64,
 }
 
 pub struct Frame {
     pub line: u64,
+    /// The text before it on its line.
+    pub prefix: String,
+    /// How many records go unread if it holds no entry.
+    pub records: u64,
     pub content: Result<Document, Flaw>,
+}
+
+impl Frame {
+    pub fn new(line: u64, content: Result<Document, Flaw>) -> Self {
+        Self { line, prefix: String::new(), records: 1, content }
+    }
 }
 
 impl<R: Read> Frames<R> {
     pub fn new(input: R) -> Self {
-        Self { input, buffer: Vec::new(), at: 0, has_ended: false, error: None, line: 1, wrapper: None }
+        Self { input, buffer: Vec::new(), at: 0, has_ended: false, error: None, line: 1, levels: Vec::new() }
     }
 
-    /// The first bytes, for saying what a file looks like.
-    pub fn opening(&mut self) -> &[u8] {
-        self.fill();
-        &self.buffer[..self.buffer.len().min(1024)]
+    fn unread(&self) -> &[u8] {
+        &self.buffer[self.at..]
     }
 
     /// Reads at least as much again as is unread. False at the end.
@@ -42,9 +69,11 @@ impl<R: Read> Frames<R> {
         if self.has_ended {
             return false;
         }
-        self.buffer.drain(..self.at);
-        self.at = 0;
-        let (before, wanted) = (self.buffer.len(), self.buffer.len().max(CHUNK));
+        // A little stays, to tell by what stands before a value.
+        let dropped = self.at.saturating_sub(LOOKAHEAD);
+        self.buffer.drain(..dropped);
+        self.at -= dropped;
+        let (before, wanted) = (self.buffer.len(), self.unread().len().max(CHUNK));
         self.buffer.reserve(wanted);
         self.error = (&mut self.input).take(wanted as u64).read_to_end(&mut self.buffer).err();
         self.has_ended = self.error.is_some() || self.buffer.len() - before < wanted;
@@ -52,97 +81,175 @@ impl<R: Read> Frames<R> {
     }
 
     fn peek(&mut self) -> Option<u8> {
-        (self.at < self.buffer.len() || self.fill()).then(|| self.buffer[self.at])
+        if self.unread().len() < LOOKAHEAD {
+            self.fill();
+        }
+        self.unread().first().copied()
     }
 
     fn advance(&mut self, length: usize) {
-        self.line += memchr::memchr_iter(b'\n', &self.buffer[self.at..self.at + length]).count() as u64;
+        self.line += memchr::memchr_iter(b'\n', &self.unread()[..length]).count() as u64;
         self.at += length;
     }
 
-    /// Moves to the next object. Text before it on its line, such as a node's name, is fine; a line of other text is not.
-    fn seek_object(&mut self) -> Option<Result<(), u64>> {
+    fn skip_while(&mut self, is_skipped: impl Fn(&u8) -> bool) -> Option<u8> {
+        while is_skipped(&self.peek()?) {
+            self.advance(self.unread().iter().position(|byte| !is_skipped(byte)).unwrap_or(self.unread().len()));
+        }
+        self.peek()
+    }
+
+    /// The end of what stands before this place on its line.
+    fn before(&self) -> &[u8] {
+        let near = &self.buffer[self.at.saturating_sub(LOOKAHEAD)..self.at];
+        &near[memchr::memrchr(b'\n', near).map_or(0, |end| end + 1)..]
+    }
+
+    /// Moves to the next value. A line with only other text gives its number.
+    fn seek_value(&mut self) -> Option<Result<(), u64>> {
+        let is_filler = |byte: &u8| b"[]},\0\x1a\x1e\xef\xbb\xbf \t\r".contains(byte);
         let mut has_text = false;
+        while let Some(byte) = self.peek() {
+            let next = &self.unread()[1..self.unread().len().min(LOOKAHEAD)];
+            let is_value = match byte {
+                b'{' => next.trim_ascii_start().starts_with(b"\""),
+                b'[' => matches!(next.trim_ascii_start().first(), Some(b'{' | b'[' | b'"')),
+                // Only a string that holds quotes can hold JSON.
+                b'"' if !self.buffer[..self.at].ends_with(b"\\") => {
+                    memchr::memchr2(b'"', b'\n', next).is_some_and(|end| next[..=end].ends_with(b"\\\""))
+                }
+                _ => false,
+            };
+            if is_value {
+                return Some(Ok(()));
+            } else if byte == b'\n' {
+                self.advance(1);
+                if has_text {
+                    return Some(Err(self.line - 1));
+                }
+            } else {
+                let length =
+                    self.unread()[1..].iter().take_while(|byte| !matches!(byte, b'{' | b'[' | b'"' | b'\n')).count()
+                        + 1;
+                has_text = has_text || !self.unread()[..length].iter().all(is_filler);
+                self.at += length;
+            }
+        }
+        has_text.then_some(Err(self.line))
+    }
+
+    /// Moves to the next value in the innermost level, and gives its key with the colon. `None` if that level ends instead.
+    fn seek_child(&mut self, closer: u8) -> Result<Option<String>, Flaw> {
+        match self.skip_while(|byte| *byte == b',' || byte.is_ascii_whitespace()).ok_or(Flaw::CutShort)? {
+            byte if byte == closer => {
+                self.advance(1);
+                self.levels.pop();
+                return Ok(None);
+            }
+            _ if closer == b']' => return Ok(Some(String::new())),
+            b'"' => {}
+            _ => return Err(Flaw::Invalid),
+        }
+        let (key, length) = self.parse()?;
+        self.advance(length);
+        self.skip_while(u8::is_ascii_whitespace).filter(|byte| *byte == b':').ok_or(Flaw::Invalid)?;
+        self.advance(1);
+        self.skip_while(u8::is_ascii_whitespace).ok_or(Flaw::CutShort)?;
+        Ok(Some(format!("{}:", key.root().raw())))
+    }
+
+    /// Whether the value at hand wraps entries rather than being one, as far as `length` bytes tell.
+    fn may_open(&self, length: usize) -> bool {
+        matches!(self.unread().first(), Some(b'{' | b'[')) && !opens_entry(&self.unread()[..length.min(WHOLE)])
+    }
+
+    fn parse(&mut self) -> Result<(Document, usize), Fault> {
         loop {
-            let Some(byte) = self.peek() else { return has_text.then_some(Err(self.line)) };
-            match &mut self.wrapper {
-                Some(tokenizer) if byte == b'{' && tokenizer.depth >= 2 => return Some(Ok(())),
-                Some(tokenizer) => {
-                    tokenizer.feed(byte);
-                    if tokenizer.depth < 2 {
-                        self.advance(1);
-                        self.leave_wrapper();
-                        continue;
-                    }
-                }
-                None if byte == b'{' => return Some(Ok(())),
-                None => {
-                    has_text |= !matches!(byte, b'[' | b']' | b',' | b'\0' | 0x1a | 0x1e | 0xef | 0xbb | 0xbf)
-                        && !byte.is_ascii_whitespace()
-                }
-            }
-            self.advance(1);
-            if byte == b'\n' && has_text {
-                return Some(Err(self.line - 1));
+            let (parsed, length) = (Document::parse_prefix(self.unread()), self.unread().len());
+            let wants_more = || length < WHOLE || (length <= MAX_ENTRY && !self.may_open(length));
+            if !(matches!(parsed, Err(Fault::Incomplete)) && wants_more() && self.fill()) {
+                return match parsed {
+                    Ok((_, length)) if is_unclosed_string(&self.unread()[..length]) => Err(Fault::Invalid(0)),
+                    parsed => parsed,
+                };
             }
         }
     }
 
-    /// Skips what follows an export's list, such as its paging token.
-    fn leave_wrapper(&mut self) {
-        let Some(mut tokenizer) = self.wrapper.take() else { return };
-        while tokenizer.depth > 0
-            && let Some(byte) = self.peek()
+    /// A value of `length` bytes in an opened level. A small member only joins its level.
+    fn take_child(&mut self, key: &str, mut length: usize) -> Option<Frame> {
+        let (line, mut records) = (self.line, u64::from(key.is_empty()));
+        while key.is_empty()
+            && length < CHUNK
+            && let Some(rest) = self.unread()[length..].trim_ascii_start().strip_prefix(b",")
+            && let Ok(next) = Index::length_of_prefix(&rest[..rest.len().min(CHUNK)])
+            && !is_unclosed_string(rest[..next].trim_ascii_start())
         {
-            tokenizer.feed(byte);
-            self.advance(1);
+            (length, records) = (self.unread().len() - rest.len() + next, records + 1);
         }
+        let text = format!("{key}{}", String::from_utf8_lossy(&self.unread()[..length]));
+        self.advance(length);
+        let context = &mut self.levels.last_mut()?.opening;
+        if records == 0
+            && context.len() + text.len() < MAX_CONTEXT
+            && !TELLING_WORDS.iter().any(|word| text.contains(word))
+        {
+            context.extend([&*text.replace('\n', " "), ","]);
+            return None;
+        }
+        let mut whole: String = self.levels.iter().map(|level| &*level.opening).chain([&*text]).collect();
+        whole.extend(self.levels.iter().rev().map(|level| char::from(level.closer)));
+        Some(Frame { records, ..Frame::new(line, Document::parse(whole).map_err(Flaw::from)) })
     }
 
-    /// Steps into the list of the object at hand, if it is an export. The list may be far larger than memory.
-    fn enter_wrapper(&mut self) -> bool {
-        let (mut tokenizer, mut is_list) = (Tokenizer::default(), false);
-        for (offset, byte) in self.buffer[self.at..].iter().enumerate().take(CHUNK) {
-            let depth = tokenizer.depth;
-            match tokenizer.feed(*byte) {
-                Some(Token::String(key)) => is_list = depth == 1 && LISTS.iter().any(|list| list.as_bytes() == key),
-                Some(Token::Mark(b'[')) if is_list => {
-                    self.advance(offset + 1);
-                    self.wrapper = Some(tokenizer);
-                    return true;
-                }
-                Some(Token::Mark(b':')) | None => {}
-                Some(Token::Mark(_)) => is_list = false,
-            }
-            if tokenizer.depth == 0 {
+    /// Opens the value at hand if it can, and else moves past it.
+    fn on_fault(&mut self, key: String, fault: Fault) -> Option<Flaw> {
+        let (bracket, available) = (self.unread()[0], self.unread().len());
+        let scanned = if let Fault::Invalid(at) = fault { at.clamp(1, available) } else { available };
+        let may_open = self.may_open(scanned);
+        if may_open && self.levels.len() < MAX_LEVELS {
+            self.levels.push(Level {
+                opening: format!("{key}{}", char::from(bracket)),
+                closer: bracket + 2,
+                line: self.line,
+            });
+            self.advance(1);
+            return None;
+        }
+        if may_open {
+            self.levels.clear();
+            self.advance(scanned);
+        } else if bracket == b'{' {
+            self.skip_entry();
+        } else {
+            self.levels.clear();
+            self.advance(if fault == Fault::Incomplete { scanned } else { 1 });
+        }
+        Some(if available > MAX_ENTRY && fault == Fault::Incomplete { Flaw::TooLarge } else { fault.into() })
+    }
+
+    /// Skips a broken entry's line or, if it is pretty-printed, all up to the next line that is indented no further.
+    fn skip_entry(&mut self) {
+        let indent = self.before().iter().take_while(|byte| byte.is_ascii_whitespace()).count();
+        let (starts_line, is_pretty) =
+            (indent == self.before().len(), matches!(self.unread().get(1), Some(b'\r' | b'\n')));
+        while self.skip_while(|byte| *byte != b'\n').is_some() {
+            self.advance(1);
+            let next = self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\r'));
+            if !is_pretty || (next != Some(b'\n') && self.before().len() <= indent) {
+                self.advance(usize::from(is_pretty && next == Some(b'}')));
                 break;
             }
         }
-        false
-    }
-
-    /// Skips the broken object's line or, if it is pretty-printed, all up to the next object at its indentation.
-    fn recover(&mut self) {
-        let indent = self.buffer[..self.at].iter().rev().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
-        let is_pretty = matches!(self.buffer.get(self.at + 1), Some(b'\r' | b'\n'));
-        loop {
-            while self.peek().is_some() {
-                let line_end = memchr::memchr(b'\n', &self.buffer[self.at..]);
-                self.advance(line_end.map_or(self.buffer.len() - self.at, |end| end + 1));
-                if line_end.is_some() {
-                    break;
-                }
-            }
-            let mut depth = 0;
-            while is_pretty && matches!(self.peek(), Some(b' ' | b'\t')) {
-                self.advance(1);
-                depth += 1;
-            }
-            if !is_pretty || self.peek().is_none_or(|byte| byte == b'{' && depth <= indent) {
-                return;
-            }
+        if self.peek().is_none() || !(starts_line || is_pretty) {
+            self.levels.clear();
         }
     }
+}
+
+/// The index lets a string run on over a line's end, where it would swallow the start of the next record.
+fn is_unclosed_string(value: &[u8]) -> bool {
+    value.starts_with(b"\"") && value.contains(&b'\n')
 }
 
 impl<R: Read> Iterator for Frames<R> {
@@ -150,65 +257,33 @@ impl<R: Read> Iterator for Frames<R> {
 
     fn next(&mut self) -> Option<Frame> {
         loop {
-            if let Err(line) = self.seek_object()? {
-                return Some(Frame { line, content: Err(Flaw::NotJson) });
-            }
-            let (line, available) = (self.line, self.buffer.len() - self.at);
-            let parsed = Document::parse_prefix(&self.buffer[self.at..]);
-            let may_be_wrapper = parsed.as_ref().map_or(true, |(document, _)| {
-                document.root().children().any(|member| {
-                    member.raw().starts_with('[') && LISTS.iter().any(|list| list.as_bytes() == member.raw_key())
-                })
-            });
-            if may_be_wrapper && self.enter_wrapper() {
-                continue;
-            }
-            let problem = match parsed {
-                Ok((document, length)) => {
-                    self.advance(length);
-                    return Some(Frame { line, content: Ok(document) });
-                }
-                Err(Fault::Incomplete) if available > MAX_ENTRY => Flaw::TooLarge,
-                Err(Fault::Incomplete) if self.fill() => continue,
-                Err(Fault::Incomplete) => Flaw::CutShort,
-                Err(Fault::TooManyValues) => Flaw::TooManyValues,
-                Err(Fault::Invalid(_)) => Flaw::Invalid,
+            let key = match self.levels.last().map(|level| (level.closer, level.line)) {
+                None => match self.seek_value()? {
+                    Ok(()) => String::new(),
+                    Err(line) => return Some(Frame::new(line, Err(Flaw::NotJson))),
+                },
+                Some((closer, line)) => match self.seek_child(closer) {
+                    Ok(Some(key)) => key,
+                    Ok(None) => continue,
+                    Err(flaw) => {
+                        self.levels.clear();
+                        return Some(Frame::new(line, Err(flaw)));
+                    }
+                },
             };
-            self.recover();
-            return Some(Frame { line, content: Err(problem) });
+            let line = self.line;
+            let frame = match self.parse() {
+                Ok((document, length)) if self.levels.is_empty() => {
+                    let prefix = String::from_utf8_lossy(self.before()).into_owned();
+                    self.advance(length);
+                    Some(Frame { prefix, ..Frame::new(line, Ok(document)) })
+                }
+                Ok((_, length)) => self.take_child(&key, length),
+                Err(fault) => self.on_fault(key, fault).map(|flaw| Frame::new(line, Err(flaw))),
+            };
+            if frame.is_some() {
+                return frame;
+            }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Each frame as its line and its `n`, or `!` if it is broken.
-    fn frames(text: &str) -> String {
-        let show = |frame: Frame| {
-            format!(
-                "{}:{} ",
-                frame.line,
-                frame.content.map_or("!".into(), |document| document.root().get("n").unwrap().raw().to_owned())
-            )
-        };
-        Frames::new(text.as_bytes()).map(show).collect()
-    }
-
-    #[test]
-    fn a_broken_line_costs_only_itself() {
-        assert_eq!(
-            frames("{\"n\":1}\n{\"n\":\n{\"n\":3}\n\noops\nnode-1 {\"n\":6}\n{\"n\":\"7"),
-            "1:1 2:! 3:3 5:! 6:6 7:! "
-        );
-        assert_eq!(frames("[\n  {\n    \"a\": {\n      \"n\": x\n    }\n  },\n  {\n    \"n\": 2\n  }\n]"), "2:! 7:2 ");
-    }
-
-    #[test]
-    fn an_export_larger_than_the_buffer_is_streamed() {
-        let items = vec![r#"{"n":1,"o":{"items":[{"n":9}]}}"#; 20_000].join(",");
-        let text = format!(r#"{{"owner":"a","events":[{items}],"streams":[{{"n":9}}]}}{{"n":2}}"#);
-        assert_eq!(frames(&text), "1:1 ".repeat(20_000) + "1:2 ");
     }
 }

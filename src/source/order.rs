@@ -2,58 +2,60 @@
 
 use std::{
     collections::BTreeMap,
-    io::{BufWriter, Read, Seek, SeekFrom, Write},
+    io::{self, BufWriter, Read, Seek, SeekFrom, Write},
 };
 
 use indicatif::ProgressBar;
 
 use super::{
-    entries::{Entry, Input},
+    entries::{Entries, Entry},
     error::Error,
-    summary::Summary,
+    input::Input,
+    summary::Reading,
+    unpack::{Stream, is_past_limit},
 };
-use crate::{json::Document, time::Time};
+use crate::{json::Document, text::shortened};
 
 /// How much may wait for entries that were logged a little late.
 const WINDOW_BYTES: usize = 8 << 20;
 const MAX_OPEN_FILES: usize = 128;
 
-/// Merges files that each run oldest first. Gives false as soon as that proves untrue.
+/// Merges files that each run oldest first. Gives false as soon as that proves untrue, and for an archive.
 pub fn merge(
     inputs: &[Input],
     progress: &ProgressBar,
-    summary: &mut Summary,
-    play: &mut dyn FnMut(Time, &Document),
+    reading: &mut Reading,
+    play: &mut dyn FnMut(Entry),
 ) -> Result<bool, Error> {
-    if inputs.len() > MAX_OPEN_FILES {
-        return Ok(false);
+    let mut files = Vec::new();
+    for (position, input) in inputs.iter().enumerate() {
+        let stream = input.open(progress);
+        if inputs.len() > MAX_OPEN_FILES || stream.as_ref().is_ok_and(Stream::is_archive) {
+            return Ok(false);
+        }
+        files.push((position, Entries::new(input.name.clone(), input.is_optional, stream.map(|stream| stream.bytes))));
     }
-    let mut files = inputs
-        .iter()
-        .enumerate()
-        .map(|(position, input)| Ok((position, input.entries(progress)?)))
-        .collect::<Result<Vec<_>, Error>>()?;
     let (mut window, mut bytes, mut played) = (BTreeMap::new(), 0, None);
     while let Some(furthest_behind) = (0..files.len()).min_by_key(|position| files[*position].1.latest) {
         let (position, file) = &mut files[furthest_behind];
-        let Some(Entry { time, sequence, document }) = file.next(summary) else {
-            files.remove(furthest_behind).1.finish(summary)?;
+        let Some(entry) = file.next(reading) else {
+            files.remove(furthest_behind).1.finish(reading)?;
             continue;
         };
-        if Some(time) < played {
+        if Some(entry.time) < played {
             return Ok(false);
         }
-        bytes += document.heap_bytes();
-        window.insert((time, *position, sequence), document);
+        bytes += entry.document.heap_bytes();
+        window.insert((entry.time, *position, entry.sequence), entry);
         while bytes > WINDOW_BYTES
-            && let Some(((time, ..), document)) = window.pop_first()
+            && let Some((_, entry)) = window.pop_first()
         {
-            bytes -= document.heap_bytes();
-            played = Some(time);
-            play(time, &document);
+            bytes -= entry.document.heap_bytes();
+            played = Some(entry.time);
+            play(entry);
         }
     }
-    window.into_iter().for_each(|((time, ..), document)| play(time, &document));
+    window.into_values().for_each(play);
     Ok(true)
 }
 
@@ -61,27 +63,68 @@ pub fn merge(
 pub fn sort(
     inputs: &[Input],
     progress: &ProgressBar,
-    summary: &mut Summary,
-    play: &mut dyn FnMut(Time, &Document),
+    reading: &mut Reading,
+    play: &mut dyn FnMut(Entry),
 ) -> Result<(), Error> {
     let (mut spool, mut places, mut offset) = (BufWriter::new(tempfile::tempfile()?), Vec::new(), 0);
-    for (position, input) in inputs.iter().enumerate() {
-        let mut file = input.entries(progress)?;
-        while let Some(Entry { time, sequence, document }) = file.next(summary) {
-            let text = document.root().raw();
-            spool.write_all(text.as_bytes())?;
-            places.push((time, position as u32, sequence, offset, text.len() as u32));
-            offset += text.len() as u64;
-        }
-        file.finish(summary)?;
+    let mut copy = |Entry { time, sequence, cluster, document }, file: u32| {
+        let text = document.root().raw();
+        places.push((time, file, sequence, offset, text.len() as u32, cluster as u32));
+        offset += text.len() as u64;
+        spool.write_all(text.as_bytes())
+    };
+    for input in inputs {
+        read_all(&input.name, input.is_optional, input.open(progress), reading, &mut copy)?;
     }
     places.sort_unstable();
     let mut spool = spool.into_inner().map_err(|error| error.into_error())?;
-    for (time, _, _, offset, length) in places {
+    for (time, _, sequence, offset, length, cluster) in places {
         let mut bytes = vec![0; length as usize];
         spool.seek(SeekFrom::Start(offset))?;
         spool.read_exact(&mut bytes)?;
-        Document::parse_prefix(&bytes).into_iter().for_each(|(document, _)| play(time, &document));
+        Document::parse_prefix(&bytes)
+            .into_iter()
+            .for_each(|(document, _)| play(Entry { time, sequence, cluster: cluster as usize, document }));
     }
     Ok(())
+}
+
+/// Gives each entry with the number of its file. An archive is read like a folder.
+fn read_all(
+    name: &str,
+    is_optional: bool,
+    stream: io::Result<Stream<'_>>,
+    reading: &mut Reading,
+    take: &mut dyn FnMut(Entry, u32) -> io::Result<()>,
+) -> Result<(), Error> {
+    let archive = match stream {
+        Ok(stream) if stream.is_archive() => stream,
+        text => {
+            let mut entries = Entries::new(name.into(), is_optional, text.map(|text| text.bytes));
+            while let Some(entry) = entries.next(reading) {
+                take(entry, reading.summary.files as u32)?;
+            }
+            return entries.finish(reading);
+        }
+    };
+    let (files, mut members) = (reading.summary.files, 0);
+    let read = archive.for_each_member(|member, stream| {
+        members += 1;
+        read_all(&format!("{name}:{}", shortened(member, 200)), true, stream, reading, take)
+    });
+    let name = name.to_owned();
+    match read {
+        Ok(_) if members == 0 => {
+            reading.pass_over(Error::Unrecognised { name, looks: "is an archive without files".into() }, is_optional)
+        }
+        Ok(read) => read,
+        Err(error) if is_past_limit(&error) => Err(Error::Unreadable { name, error }),
+        Err(error) if reading.summary.files == files => {
+            reading.pass_over(Error::Unreadable { name, error }, is_optional)
+        }
+        Err(error) => {
+            reading.summary.warnings.push(format!("{name}: read only in part: {error}"));
+            Ok(())
+        }
+    }
 }

@@ -6,28 +6,27 @@ use indicatif::ProgressBar;
 
 use super::{
     audit::AuditReader,
-    cloud::CLUSTER_KEY,
-    entries::Input,
+    entries,
     error::Error,
+    input::Input,
     order,
     review::Review,
-    summary::{Summary, shortfall},
+    sieve::Sieve,
+    summary::{Reading, Summary, shortfall},
     trace::{Entry, Tracer},
 };
 use crate::{
     budget::Peak,
     engine::{Engine, Examined, Settings},
     finding::{Finding, HashKey},
-    json::Document,
     policy::Policy,
-    text::hash_of,
+    text::{hash_of, shortened},
     time::{Span, Time},
-    write::Write,
+    write::{Write, qualified},
 };
 
 pub const SWEEP_EVERY: Span = Span::seconds(10);
-/// Each has a history of its own, so this bounds the memory.
-const MAX_CLUSTERS: usize = 32;
+const MAX_NAMED_KINDS: usize = 500;
 
 #[derive(Default)]
 pub struct Options {
@@ -35,11 +34,12 @@ pub struct Options {
     /// For `Replay::peaks`.
     pub notes_peaks: bool,
     pub tracer: Option<Tracer>,
+    pub sieve: Sieve,
 }
 
 pub struct Replay {
-    /// By cluster. The name is empty where the input gives none.
-    pub engines: Vec<(String, Engine)>,
+    /// By cluster, with its name where the input holds several.
+    pub engines: Vec<(Option<String>, Engine)>,
     pub summary: Summary,
     pub ended: Time,
     /// What the tracer picked, if there was one.
@@ -52,36 +52,44 @@ struct Player<'a> {
     /// The most that any history has wanted.
     wanted_bytes: Option<u64>,
     /// Objects of one name in two clusters have nothing to do with each other.
-    clusters: BTreeMap<String, (Engine, AuditReader)>,
+    clusters: BTreeMap<usize, (Engine, AuditReader)>,
     tracer: Option<Tracer>,
     trace: Vec<Entry>,
     swept: Time,
     /// The requests of the latest instant. Overlapping exports repeat some.
     seen: (Time, HashSet<u64>),
     unexamined: u64,
-    of_further_clusters: u64,
     without_bodies: u64,
+    kinds_without_bodies: BTreeMap<String, u64>,
 }
 
 pub fn replay(inputs: &[Input], policy: &Policy, options: &Options, progress: &ProgressBar) -> Result<Replay, Error> {
-    let (mut player, mut summary) = (Player::new(policy, options), Summary::default());
-    if !order::merge(inputs, progress, &mut summary, &mut |time, document| player.play(time, document))? {
-        (player, summary) = (Player::new(policy, options), Summary::default());
+    let (mut player, mut reading) = (Player::new(policy, options), Reading::new(&options.sieve));
+    if !order::merge(inputs, progress, &mut reading, &mut |entry| player.play(entry))? {
+        (player, reading) = (Player::new(policy, options), Reading::new(&options.sieve));
         progress.reset();
-        order::sort(inputs, progress, &mut summary, &mut |time, document| player.play(time, document))?;
+        order::sort(inputs, progress, &mut reading, &mut |entry| player.play(entry))?;
     }
-    if let Some(error) = summary.first_unusable.take().filter(|_| summary.files == 0) {
-        return Err(error);
-    }
-    let mut engines: Vec<_> = player.clusters.into_iter().map(|(name, (engine, _))| (name, engine)).collect();
+    reading.finish()?;
+    let mut engines: Vec<_> =
+        player.clusters.into_iter().map(|(cluster, (engine, _))| (reading.name_of(cluster), engine)).collect();
+    engines.sort_by(|(one, _), (other, _)| one.cmp(other));
+    let mut summary = reading.summary;
     let ended = summary.to.unwrap_or(player.seen.0);
     engines.iter_mut().for_each(|(_, engine)| engine.sweep(policy, ended));
-    summary.skipped += player.unexamined + player.of_further_clusters;
-    summary.without_bodies = player.without_bodies;
-    if player.of_further_clusters > 0 {
-        summary.warnings.push(format!(
-            "the input holds more than {MAX_CLUSTERS} clusters, and the others were skipped; export fewer at a time"
-        ));
+    summary.skipped += player.unexamined;
+    (summary.without_bodies, summary.kinds_without_bodies) = (player.without_bodies, player.kinds_without_bodies);
+
+    let unexamined = (player.unexamined * 2 > summary.entries).then(|| Error::MostlySkipped {
+        name: "the input".into(),
+        read: summary.entries - player.unexamined,
+        skipped: player.unexamined,
+        first: "skipped a review that lacks its resource, operation or objects".into(),
+    });
+    let is_clean =
+        options.tracer.is_none() && engines.iter().all(|(_, engine)| engine.records().all().next().is_none());
+    if let Some(error) = reading.mostly_skipped.or(unexamined).filter(|_| is_clean) {
+        return Err(error);
     }
     if engines.iter().any(|(_, engine)| engine.records().dropped > 0) {
         summary
@@ -108,9 +116,9 @@ impl Replay {
     /// Where there are several clusters, each finding names its own, and so does its id.
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         self.engines.iter().flat_map(|(cluster, engine)| {
-            engine.records().all().map(|record| match record.finding() {
-                finding if self.engines.len() == 1 => finding,
-                finding => finding.in_cluster(cluster),
+            engine.records().all().map(|record| match cluster {
+                Some(cluster) => record.finding().in_cluster(cluster),
+                None => record.finding(),
             })
         })
     }
@@ -134,7 +142,6 @@ impl<'a> Player<'a> {
         Self {
             policy,
             clusters: BTreeMap::new(),
-            of_further_clusters: 0,
             options,
             wanted_bytes: None,
             tracer: options.tracer.as_ref().map(Tracer::afresh),
@@ -143,16 +150,19 @@ impl<'a> Player<'a> {
             seen: Default::default(),
             unexamined: 0,
             without_bodies: 0,
+            kinds_without_bodies: BTreeMap::new(),
         }
     }
 
-    fn play(&mut self, now: Time, document: &Document) {
+    fn play(&mut self, entries::Entry { time: now, cluster, document, .. }: entries::Entry) {
         let (root, review) = (document.root(), Review::of(document.root()));
         let id = review.as_ref().map_or_else(|| root.string("auditID"), |review| review.uid.into());
         if std::mem::replace(&mut self.seen.0, now) != now {
             self.seen.1.clear();
         }
-        if !id.is_empty() && !self.seen.1.insert(hash_of([&*id, &root.string_at(&["objectRef", "name"])])) {
+        if !id.is_empty()
+            && !self.seen.1.insert(hash_of([&*id, &root.string_at(&["objectRef", "name"])]) ^ cluster as u64)
+        {
             return;
         }
         if now - self.swept >= SWEEP_EVERY {
@@ -162,15 +172,12 @@ impl<'a> Player<'a> {
                 self.wanted_bytes = self.wanted_bytes.max(engine.wanted_bytes());
             }
         }
-        let cluster = root.string(CLUSTER_KEY);
-        if self.clusters.len() < MAX_CLUSTERS && !self.clusters.contains_key(&*cluster) {
-            self.clusters.insert(cluster.to_string(), (new_engine(&id, self.options), AuditReader::new()));
-        }
-        let Some((engine, audit)) = self.clusters.get_mut(&*cluster) else {
-            self.of_further_clusters += 1;
-            return;
-        };
+        let (engine, audit) =
+            self.clusters.entry(cluster).or_insert_with(|| (new_engine(&id, self.options), AuditReader::new()));
         let mut take = |engine: &mut Engine, write: &Write<'_>| {
+            if self.options.sieve.namespace.as_ref().is_some_and(|wanted| write.namespace != *wanted) {
+                return engine.catalog().learn(write);
+            }
             self.trace.extend(self.tracer.as_mut().and_then(|tracer| tracer.entry(write, now)));
             engine.observe(Examined::new(write, now), self.policy, now);
         };
@@ -178,7 +185,17 @@ impl<'a> Player<'a> {
             Some(Ok(write)) => take(engine, &write),
             Some(Err(super::review::Unexamined::UnknownOperation)) => {}
             Some(Err(_)) => self.unexamined += 1,
-            None => self.without_bodies += u64::from(audit.read(root, engine, take, now)),
+            None if audit.read(root, engine, take, now) => {
+                let [group, resource, subresource] =
+                    ["apiGroup", "resource", "subresource"].map(|key| root.string_at(&["objectRef", key]));
+                let kind = format!("{}/{subresource}", qualified(&group, &resource));
+                let (kinds, kind) = (&mut self.kinds_without_bodies, shortened(kind.trim_end_matches('/'), 200));
+                if kinds.len() < MAX_NAMED_KINDS || kinds.contains_key(&*kind) {
+                    *kinds.entry(kind.into()).or_default() += 1;
+                }
+                self.without_bodies += 1;
+            }
+            None => {}
         }
         engine.records_mut().take_notices();
     }

@@ -16,23 +16,23 @@ use crate::{
     recording, replay,
 };
 
-fn events(case: &str) -> Vec<Value> {
+pub fn events(case: &str) -> Vec<Value> {
     recording(case).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.write_all(bytes.as_ref()).unwrap();
     encoder.finish().unwrap()
 }
 
 /// Without the sizes, which depend on spacing.
-fn findings(mut report: Value) -> Value {
+pub fn findings(mut report: Value) -> Value {
     report["findings"].as_array_mut().unwrap().iter_mut().for_each(|finding| finding["cost"]["storedBytes"] = 0.into());
     report["findings"].take()
 }
 
-fn each(events: &[Value], wrap: impl Fn(&Value) -> Value) -> Vec<Value> {
+pub fn each(events: &[Value], wrap: impl Fn(&Value) -> Value) -> Vec<Value> {
     events.iter().map(wrap).collect()
 }
 
@@ -251,7 +251,7 @@ fn other_input_is_turned_away_with_what_it_looks_like() {
         ("a,b,c\n1,2,3", "CSV"),
         ("apiVersion: v1\nkind: Pod", "YAML"),
         (r#"{"level":"info"}"#, "keys level"),
-        ("PK\x03\x04\0", "zip"),
+        ("BZh91AY", "unpack it first"),
     ] {
         let run = run(churnguard().arg("replay").arg(file("input", content)));
         assert_eq!(run.code, 2);

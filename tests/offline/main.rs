@@ -5,12 +5,15 @@ mod harness;
 
 mod cases;
 mod evidence;
+mod exports;
 mod formats;
 mod healthy;
 mod identities;
 mod imports;
+mod levels;
 mod lint;
 mod loops;
+mod manual;
 mod owners;
 mod policy;
 mod recorded;

@@ -129,7 +129,7 @@ pub fn hostile() {
         let review = |turn: usize| with(sim.reviews[turn + 1].clone(), json!({"request": patch(turn)}));
         let turns: Vec<_> = (0..TURNS).map(review).collect();
         // The few stay in the history and open findings. The many do not fit.
-        for (objects, turns) in [(3000, &turns[..]), (30_000, &turns[..3])] {
+        for (objects, turns) in [(3000, &turns[..]), (15_000, &turns[..2])] {
             let first = position * 100_000 + objects;
             turns.iter().for_each(|turn| _ = flood(&webhook, turn, first..first + objects));
         }

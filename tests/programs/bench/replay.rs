@@ -14,8 +14,10 @@ use crate::{
         churnguard,
         process::{Process, scratch},
     },
-    load, pinned,
+    load, pinned, quantile,
 };
+
+const SMALL: usize = 100_000_000;
 
 pub struct Finished {
     pub log: String,
@@ -63,10 +65,15 @@ pub fn run() {
         let Finished { log, peak, seconds, .. } = to_its_end(churnguard().arg("replay").arg(&path));
         let megabytes = (days * day.len()) as f64 / 1e6;
         assert!(log.contains("fight-api"));
-        std::fs::remove_file(path).unwrap();
         println!("{megabytes:5.0} MB in {seconds:5.2} s: {:.0} MB/s, peak {peak:.0} MiB", megabytes / seconds);
+        if let Some(baseline) = std::env::var_os("BASELINE").filter(|_| bytes == SMALL) {
+            let time = |command: &mut Command| to_its_end(command.arg("replay").arg(&path)).cpu_seconds;
+            let ratios = (0..7).map(|_| time(&mut churnguard()) / time(&mut Command::new(&baseline)));
+            println!("         ×{:.2} the CPU time of the baseline", quantile(ratios, 0.5));
+        }
+        std::fs::remove_file(path).unwrap();
         (megabytes, seconds)
     };
-    let (small, large) = (measure(100_000_000), measure(1_000_000_000));
+    let (small, large) = (measure(SMALL), measure(10 * SMALL));
     println!("×{:.1} the input took ×{:.1} the time", large.0 / small.0, large.1 / small.1);
 }

@@ -1,0 +1,139 @@
+//! Splits a text into records: JSON values, the rows of a CSV file, or the lines of a container's log.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read, Take};
+
+use serde_json::Value;
+
+use super::{
+    error::{Flaw, MAX_ENTRY},
+    frames::{Frame, Frames},
+    pieces::without_cri_prefix,
+    unpack::Bytes,
+};
+use crate::{json::Document, yaml};
+
+const OPENING: u64 = 256 << 10;
+
+pub struct Records<'a> {
+    form: Form<'a>,
+    /// For the message about a text in which nothing is found.
+    pub looks: String,
+    /// Why the text ended early.
+    error: Option<io::Error>,
+}
+
+enum Form<'a> {
+    Json(Frames<Bytes<'a>>),
+    Csv { rows: Box<csv::Reader<Take<Bytes<'a>>>>, columns: Vec<String> },
+    Cri { lines: BufReader<Bytes<'a>>, line: u64 },
+}
+
+impl<'a> Records<'a> {
+    pub fn new(bytes: io::Result<Bytes<'a>>) -> Self {
+        let (mut opening, mut rest) = (Vec::new(), Box::new(io::empty()) as Bytes<'a>);
+        let read = bytes.and_then(|bytes| {
+            let mut text = yaml::decoder(bytes);
+            text.by_ref().take(OPENING).read_to_end(&mut opening)?;
+            rest = Box::new(text);
+            Ok(())
+        });
+        let (looks, head) =
+            (looks_like(&opening[..opening.len().min(1024)]), String::from_utf8_lossy(&opening).into_owned());
+        let text: Bytes<'a> = Box::new(Cursor::new(opening).chain(rest));
+        // CSV doubles the quotes of JSON in a cell, which JSON itself never does.
+        let opens_cell =
+            |(at, _)| head[at + 1..].trim_start().strip_prefix("\"\"").is_some_and(|key| !key.starts_with([':', ' ']));
+        let form = if !without_cri_prefix(head.trim_start()).0.is_empty() {
+            Form::Cri { lines: BufReader::with_capacity(64 << 10, text), line: 0 }
+        } else if head.match_indices('{').take(64).any(opens_cell) {
+            let first_line = head.trim_start().split(['\n', '{']).next().unwrap_or_default();
+            let delimiter = b"\t;,".iter().max_by_key(|delimiter| first_line.matches(char::from(**delimiter)).count());
+            let mut builder = csv::ReaderBuilder::new();
+            builder.has_headers(false).flexible(true).delimiter(*delimiter.unwrap_or(&b','));
+            Form::Csv { rows: Box::new(builder.from_reader(text.take(0))), columns: Vec::new() }
+        } else {
+            Form::Json(Frames::new(text))
+        };
+        Self { form, looks, error: read.err() }
+    }
+
+    pub fn into_error(self) -> Option<io::Error> {
+        match self.form {
+            Form::Json(frames) => self.error.or(frames.error),
+            Form::Csv { .. } | Form::Cri { .. } => self.error,
+        }
+    }
+
+    fn read(&mut self) -> io::Result<Option<Frame>> {
+        let too_large = |line| io::Error::other(format!("line {line}: {}", Flaw::TooLarge));
+        let frame =
+            |line, record: Value| Ok(Some(Frame::new(line, Document::parse(record.to_string()).map_err(Flaw::from))));
+        match &mut self.form {
+            Form::Json(frames) => Ok(frames.next()),
+            Form::Cri { lines, line } => {
+                let mut bytes = Vec::new();
+                while bytes.trim_ascii().is_empty() {
+                    *line += 1;
+                    match lines.by_ref().take(MAX_ENTRY as u64).read_until(b'\n', &mut bytes)? {
+                        0 => return Ok(None),
+                        MAX_ENTRY => return Err(too_large(*line)),
+                        _ => {}
+                    }
+                }
+                frame(*line, serde_json::json!({"line": String::from_utf8_lossy(&bytes).trim_matches(['\r', '\n'])}))
+            }
+            Form::Csv { rows, columns } => loop {
+                let mut row = csv::ByteRecord::new();
+                rows.get_mut().set_limit(MAX_ENTRY as u64);
+                if !rows.read_byte_record(&mut row)? {
+                    return Ok(None);
+                }
+                let (line, cells) =
+                    (row.position().map_or(0, csv::Position::line), row.iter().map(String::from_utf8_lossy));
+                if rows.get_ref().limit() == 0 {
+                    return Err(too_large(line));
+                } else if row.as_slice().contains(&b'{') || (!columns.is_empty() && !row.as_slice().is_empty()) {
+                    let names = columns.iter().cloned().chain((columns.len()..).map(|position| position.to_string()));
+                    return frame(line, names.zip(cells).collect());
+                } else if columns.is_empty() && !row.as_slice().starts_with(b"sep=") {
+                    // Azure's portal adds the time zone, as in `TimeGenerated [UTC]`.
+                    *columns =
+                        cells.map(|name| name.split(" [").next().unwrap_or_default().trim().to_owned()).collect();
+                }
+            },
+        }
+    }
+}
+
+impl Iterator for Records<'_> {
+    type Item = Frame;
+
+    fn next(&mut self) -> Option<Frame> {
+        self.read().unwrap_or_else(|error| {
+            self.error = Some(error);
+            None
+        })
+    }
+}
+
+fn looks_like(opening: &[u8]) -> String {
+    let text = String::from_utf8_lossy(opening);
+    let first_line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default().trim();
+    match opening {
+        _ if first_line.is_empty() => "is empty",
+        [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] | [b'7', b'z', 0xbc, ..] | [4, 0x22, 0x4d, 0x18, ..] => {
+            "is compressed with something other than gzip, zstd or zip, so unpack it first"
+        }
+        _ if opening.contains(&0) => "looks like binary data",
+        _ if first_line.starts_with(['{', '[']) => "looks like JSON, but has no complete review or audit event",
+        _ if first_line.starts_with('<') => "looks like HTML or XML",
+        _ if first_line.starts_with("---") || text.contains("apiVersion:") => {
+            "looks like YAML, which `churnguard lint` checks"
+        }
+        _ if first_line.matches([',', ';', '\t']).count() >= 2 => {
+            "looks like CSV, but no column holds a whole event as JSON"
+        }
+        _ => "looks like plain text",
+    }
+    .into()
+}
