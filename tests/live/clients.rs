@@ -88,7 +88,7 @@ fn apply_as_flux(cluster: &Cluster, manifest: &Value) {
 fn the_manual_s_off_switch_holds_under_flux_and_a_plain_annotation_does_not() {
     let (cluster, policy) = (Cluster::start(), "mode: enforce\naction: reject");
     let webhook = Webhook::registered(&cluster, policy, &[]);
-    let manual = std::fs::read_to_string(project("docs/operating.md")).unwrap().replace("\\\n", "");
+    let manual = std::fs::read_to_string(project("docs/enforce.md")).unwrap().replace("\\\n", "");
     let command = manual.lines().find(|line| line.starts_with("kubectl") && line.ends_with("pause=true")).unwrap();
     let documented: Vec<_> = command.split_whitespace().skip(1).collect();
     let plain: Vec<_> = documented.iter().copied().filter(|word| !word.starts_with("--field-manager")).collect();
