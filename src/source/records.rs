@@ -24,7 +24,7 @@ pub struct Records<'a> {
 
 enum Form<'a> {
     Json(Frames<Bytes<'a>>),
-    Csv { rows: Box<csv::Reader<Take<Bytes<'a>>>>, columns: Vec<String> },
+    Csv { rows: Box<csv::Reader<Take<Bytes<'a>>>>, columns: Vec<String>, has_begun: bool },
     Cri { lines: BufReader<Bytes<'a>>, line: u64 },
 }
 
@@ -46,11 +46,11 @@ impl<'a> Records<'a> {
         let form = if !without_cri_prefix(head.trim_start()).0.is_empty() {
             Form::Cri { lines: BufReader::with_capacity(64 << 10, text), line: 0 }
         } else if head.match_indices('{').take(64).any(opens_cell) {
-            let first_line = head.trim_start().split(['\n', '{']).next().unwrap_or_default();
-            let delimiter = b"\t;,".iter().max_by_key(|delimiter| first_line.matches(char::from(**delimiter)).count());
+            let heading = head.split('{').next().unwrap_or_default();
+            let delimiter = b"\t;,".iter().max_by_key(|delimiter| heading.matches(char::from(**delimiter)).count());
             let mut builder = csv::ReaderBuilder::new();
-            builder.has_headers(false).flexible(true).delimiter(*delimiter.unwrap_or(&b','));
-            Form::Csv { rows: Box::new(builder.from_reader(text.take(0))), columns: Vec::new() }
+            builder.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(*delimiter.unwrap_or(&b','));
+            Form::Csv { rows: Box::new(builder.from_reader(text.take(0))), columns: Vec::new(), has_begun: false }
         } else {
             Form::Json(Frames::new(text))
         };
@@ -82,7 +82,7 @@ impl<'a> Records<'a> {
                 }
                 frame(*line, serde_json::json!({"line": String::from_utf8_lossy(&bytes).trim_matches(['\r', '\n'])}))
             }
-            Form::Csv { rows, columns } => loop {
+            Form::Csv { rows, columns, has_begun } => loop {
                 let mut row = csv::ByteRecord::new();
                 rows.get_mut().set_limit(MAX_ENTRY as u64);
                 if !rows.read_byte_record(&mut row)? {
@@ -92,17 +92,22 @@ impl<'a> Records<'a> {
                     (row.position().map_or(0, csv::Position::line), row.iter().map(String::from_utf8_lossy));
                 if rows.get_ref().limit() == 0 {
                     return Err(too_large(line));
-                } else if row.as_slice().contains(&b'{') || (!columns.is_empty() && !row.as_slice().is_empty()) {
+                } else if row.as_slice().contains(&b'{') || (*has_begun && !row.as_slice().is_empty()) {
+                    *has_begun = true;
                     let names = columns.iter().cloned().chain((columns.len()..).map(|position| position.to_string()));
                     return frame(line, names.zip(cells).collect());
-                } else if columns.is_empty() && !row.as_slice().starts_with(b"sep=") {
-                    // Azure's portal adds the time zone, as in `TimeGenerated [UTC]`.
+                } else if filled(row.iter()) > filled(columns.iter().map(String::as_bytes)) {
+                    // The header is the fullest row above the data. Azure's portal adds the time zone, as in `TimeGenerated [UTC]`.
                     *columns =
                         cells.map(|name| name.split(" [").next().unwrap_or_default().trim().to_owned()).collect();
                 }
             },
         }
     }
+}
+
+fn filled<'a>(cells: impl Iterator<Item = &'a [u8]>) -> usize {
+    cells.filter(|cell| !cell.is_empty()).count()
 }
 
 impl Iterator for Records<'_> {

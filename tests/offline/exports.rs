@@ -234,6 +234,15 @@ fn the_azure_portals_times_are_read() {
 }
 
 #[test]
+fn a_title_above_the_header_and_spaces_around_cells_change_nothing() {
+    let events = events(CASE);
+    let spaced = events.iter().map(|event| azure_row(event).iter().map(|cell| format!(" {cell} ")).collect());
+    let table = csv(b';', &AZURE_COLUMNS.map(|(column, _)| column), spaced);
+    let report = replay(&file("titled.csv", format!("Audit, December;;\r\n\r\n{table}")));
+    assert_eq!(findings(report), findings(replay(&file("plain", lines(&events)))));
+}
+
+#[test]
 fn an_event_inside_the_body_of_another_is_not_read() {
     let events = events(CASE);
     let body =
