@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use k8s_openapi::jiff::{Timestamp, civil::DateTime};
 
@@ -15,7 +15,9 @@ use crate::{
     policy::{MAX_POLICY_BYTES, Policy},
     report::Report,
     source::{self, Input, Options},
+    text::printable,
     time::{Span, Time},
+    yaml,
 };
 
 pub fn load_policy(path: &Path) -> anyhow::Result<Policy> {
@@ -53,13 +55,19 @@ pub fn load_report(path: &Path) -> anyhow::Result<Report> {
     }
     // A pipe can be read only once, and a log need not be read far to tell that it is no report.
     let file = File::open(path).ok().filter(|file| file.metadata().is_ok_and(|metadata| metadata.is_file()));
-    let decoded = |file| io::BufReader::new(encoding_rs_io::DecodeReaderBytesBuilder::new().build(file));
-    match file.and_then(|file| serde_json::from_reader::<_, Saved>(decoded(file)).ok()) {
-        Some(Saved { findings, as_of }) => Ok(Report::new(findings, as_of)),
-        None => {
-            Ok(Report::of_replay(replay(&Input::all(&[path.to_owned()])?, &Policy::default(), &Options::default())?))
+    if let Some(mut text) = file.map(|file| io::BufReader::new(yaml::decoder(file))) {
+        let mut opening = Vec::new();
+        _ = text.by_ref().take(64).read_to_end(&mut opening);
+        let is_report = String::from_utf8_lossy(&opening).contains("\"findings\"");
+        match serde_json::from_reader(opening.chain(text)) {
+            Ok(Saved { findings, as_of }) => return Ok(Report::new(findings, as_of)),
+            Err(error) if is_report => {
+                bail!("{} is a report, but cannot be read: {}", name_of(path), printable(&error.to_string()))
+            }
+            Err(_) => {}
         }
     }
+    Ok(Report::of_replay(replay(&Input::all(&[path.to_owned()])?, &Policy::default(), &Options::default())?))
 }
 
 pub fn size(text: &str) -> Result<u64, &'static str> {

@@ -83,11 +83,7 @@ impl Replay {
 
 impl Lint {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let mut lint = lint::lint(&self.paths, &self.namespace);
-        // An empty pipe from a failed `helm template` must not pass for a clean chart.
-        if lint.manifests == 0 && lint.errors.is_empty() && self.paths.iter().any(|path| path.as_os_str() == "-") {
-            lint.errors.push("standard input holds no manifest".into());
-        }
+        let lint = lint::lint(&self.paths, &self.namespace);
         lint.notes.iter().for_each(|note| complain("note", note));
         lint.errors.iter().for_each(|error| complain("error", error));
         print(&match self.output {

@@ -50,7 +50,7 @@ pub fn all(paths: &[PathBuf]) -> (Vec<Source>, Unread) {
             Err(Skip::Error(why)) => unread.errors.push(format!("{name}: {why}")),
         }
     }
-    let (mut sources, mut fruitful) = (Vec::new(), Vec::new());
+    let (mut sources, mut fruitful, mut hollow) = (Vec::new(), Vec::new(), None);
     for (file, path, nodes) in read {
         if patches.contains(&real(&path)) {
             unread.notes.push(format!(
@@ -58,6 +58,10 @@ pub fn all(paths: &[PathBuf]) -> (Vec<Source>, Unread) {
             ));
         } else if !nodes.iter().any(is_manifest) {
             unread.notes.push(format!("passed over {file}: it holds no manifest"));
+            let is_overlay = path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization"));
+            if paths.contains(&path) && (path == Path::new("-") || nodes.is_empty() || is_overlay) {
+                hollow = Some(file);
+            }
         } else {
             let strays = nodes.iter().filter(|node| !is_manifest(node) && !is_configuration(node));
             unread.notes.extend(strays.map(|node| {
@@ -76,6 +80,12 @@ pub fn all(paths: &[PathBuf]) -> (Vec<Source>, Unread) {
             let folder = folder.display();
             format!("{folder} holds no manifest to check; for an overlay, run `kustomize build {folder} | churnguard lint -`, and for a chart pipe `helm template` in")
         }));
+    }
+    // What a failed `helm template` leaves must not pass for a clean chart.
+    if let Some(file) = hollow.filter(|_| sources.is_empty() && unread.errors.is_empty()) {
+        unread
+            .errors
+            .push(format!("{file} holds no manifest; pipe in what `kustomize build` or `helm template` prints"));
     }
     (sources, unread)
 }

@@ -260,3 +260,13 @@ fn other_input_is_turned_away_with_what_it_looks_like() {
     let missing = run(churnguard().args(["replay", "nowhere.log"]));
     assert_eq!((missing.code, missing.stderr.contains("cannot read nowhere.log")), (2, true));
 }
+
+#[test]
+fn a_damaged_report_is_named_with_the_place() {
+    let saved =
+        run(churnguard().args(["replay", "-o", "json", "tests/fixtures/cases/twin-operators.audit.log.gz"])).success();
+    let damaged = saved.replacen(r#""pattern": "fight""#, r#""pattern": 7"#, 1);
+    let explained = run(churnguard().args(["explain", "cm/mesh", "--from"]).arg(file("report.json", damaged)));
+    assert_eq!(explained.code, 2);
+    assert_contains!(explained.stderr, "report.json is a report, but cannot be read", "at line 5");
+}

@@ -325,3 +325,15 @@ fn the_settings_of_kustomize_are_no_manifests_and_a_folder_of_nothing_else_does_
     assert_contains!(run.stderr, "holds no manifest to check", "kustomize build");
     assert_contains!(run.stdout, "Checked 1 manifest: 0 errors");
 }
+
+#[test]
+fn an_empty_file_or_a_kustomization_alone_does_not_pass() {
+    for (name, content, code) in [
+        ("rendered.yaml", "", 2),
+        ("rendered.yaml", "---\n# nothing\n", 2),
+        ("kustomization.yaml", "resources: [../base]", 2),
+        ("values.yaml", "size: 1", 0),
+    ] {
+        assert_eq!(run(churnguard().arg("lint").arg(file(name, content))).code, code, "{name}: {content}");
+    }
+}
