@@ -12,6 +12,7 @@ mod catalog;
 mod children;
 mod events;
 mod fields;
+mod idle;
 mod interpret;
 mod life;
 mod object;

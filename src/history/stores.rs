@@ -9,6 +9,7 @@ use super::{
     act::{Act, Author, Removal},
     attempts::Witness,
     catalog::Catalog,
+    idle::IdleWrites,
     life::Presence,
     object::{ObjectHistory, Ownership, Settled},
     passes::Passes,
@@ -20,7 +21,7 @@ use crate::{
     change::{Diff, Locator},
     json::Value,
     key::{NamespaceKey, ObjectKey, ResourceKey, UidKey, UserKey},
-    store::{Kept, Parcel, Size, Store, Traces, Worth},
+    store::{Kept, Parcel, Size, Store, Worth},
     time::{Span, Time},
     write::{
         Body, Event, HoldsWriters, ObjectRef, Observed, Operation, Outcome, TellingGroups, Write, Writer, WriterBytes,
@@ -31,9 +32,6 @@ use crate::{
 const STALE_WITHIN: Span = Span::seconds(30);
 /// A rollout removes pods for this long after the change that began it.
 const ROLLOUT: Span = Span::minutes(10);
-const BURST: Span = Span::seconds(5);
-/// By the default budgets, idle writes further apart than this are no loop.
-const IDLE_HORIZON: Span = Span::minutes(5);
 const MAX_GENERATIONS: usize = 5;
 
 /// An object's owners, the nearest first.
@@ -55,8 +53,7 @@ pub struct History<A, C> {
     events: Store<ObjectKey, ObjectHistory<A, C>>,
     users: Store<UserKey, Profile>,
     pub(super) workloads: Store<NamespaceKey, Workloads>,
-    /// When each user last wrote each object without a real change. A resync leaves nothing else behind for long.
-    idle_writes: Traces,
+    idle_writes: IdleWrites,
     writer_bytes: WriterBytes,
     pub(super) passes: Passes,
     pub(super) inherit: fn(&mut A),
@@ -70,7 +67,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             catalog: Catalog::default(),
             keeps_labels: false,
             objects: Store::new(share(63)),
-            idle_writes: Traces::new(share(7)),
+            idle_writes: IdleWrites::new(share(7)),
             writer_bytes: WriterBytes::default(),
             events: Store::new(share(9)),
             users: Store::new(share(4)),
@@ -96,14 +93,9 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
     /// About how long ago this user made the same idle write. `None` for long ago, and within one burst.
     pub fn pause_before_idle(&mut self, Observed { object, user, write, now, .. }: &Observed<'_>) -> Option<Span> {
         let key = object.0 ^ user.0.rotate_left(write.subresource.len() as u32 + 1);
-        let pause = self.idle_writes.age(key, *now);
-        if pause.is_some_and(|pause| pause < BURST) {
-            return None;
-        }
-        if let Some(age) = self.idle_writes.note(key, *now, *now).filter(|age| *age < IDLE_HORIZON) {
-            self.objects.on_loss(IDLE_HORIZON.as_seconds_f64() * 2.0 / age.as_seconds_f64());
-        }
-        pause
+        let noted = self.idle_writes.note(key, *now);
+        noted.shortfall.into_iter().for_each(|factor| self.objects.on_loss(factor));
+        noted.pause
     }
 
     /// Removes one object's history, for the next leader.
