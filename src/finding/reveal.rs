@@ -32,10 +32,10 @@ pub struct Reveal<'a> {
 
 impl HashKey {
     pub fn random() -> Self {
-        Self(
-            hmac::Key::generate(hmac::HMAC_SHA256, &aws_lc_rs::rand::SystemRandom::new())
-                .expect("the system provides random bytes"),
-        )
+        // aws-lc's own generator takes 50 ms to start.
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).expect("the system provides random bytes");
+        Self::from_seed(&seed)
     }
 
     /// `seed` must be hard to guess and must not be shown.

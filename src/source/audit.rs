@@ -168,7 +168,7 @@ impl AuditReader {
     /// A log may lack the definition that says which field `/scale` sets. The next whole object shows it: if the guess was
     /// wrong, this learns the field, and gives the stand-in as it should have been.
     fn rescaled(&self, write: &Write<'_>, guessed: &Body<'_>, new: &Body<'_>, engine: &mut Engine) -> Option<Document> {
-        let key = !write.key().0;
+        let key = write.group.contains('.').then(|| !write.key().0)?;
         let unscaled = Document::parse(self.stand_ins.get(key)?.text.to_string()).ok()?;
         self.stand_ins.remove(key);
         let guess = engine.catalog().replicas_path(&write.group, &write.resource);

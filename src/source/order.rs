@@ -14,15 +14,18 @@ use super::{
     summary::Reading,
     unpack::{Stream, is_past_limit},
 };
-use crate::{json::Document, text::shortened};
+use crate::{json::Document, text::shortened, time::Time};
 
-/// How much may wait for entries that were logged a little late.
-const WINDOW_BYTES: usize = 8 << 20;
+/// How many bytes wait for entries that were logged a little late. The narrow window stays in the processor's cache.
+pub const NARROW_WINDOW: usize = 256 << 10;
+pub const WIDE_WINDOW: usize = 8 << 20;
+const NEAR_MISS: usize = 4;
 const MAX_OPEN_FILES: usize = 128;
 
 /// Merges files that each run oldest first. Gives false as soon as that proves untrue, and for an archive.
 pub fn merge(
     inputs: &[Input],
+    mut window_bytes: usize,
     progress: &ProgressBar,
     reading: &mut Reading,
     play: &mut dyn FnMut(Entry),
@@ -35,7 +38,7 @@ pub fn merge(
         }
         files.push((position, Entries::new(input.name.clone(), input.is_optional, stream.map(|stream| stream.bytes))));
     }
-    let (mut window, mut bytes, mut played) = (BTreeMap::new(), 0, None);
+    let (mut window, mut bytes, mut played) = (BTreeMap::<(Time, _, _), Entry>::new(), 0, None);
     while let Some(furthest_behind) = (0..files.len()).min_by_key(|position| files[*position].1.latest) {
         let (position, file) = &mut files[furthest_behind];
         let Some(entry) = file.next(reading) else {
@@ -45,9 +48,13 @@ pub fn merge(
         if Some(entry.time) < played {
             return Ok(false);
         }
+        // It only just made it, so the next might not.
+        if window_bytes < WIDE_WINDOW && window.keys().nth(NEAR_MISS).is_some_and(|(time, ..)| entry.time < *time) {
+            window_bytes = WIDE_WINDOW;
+        }
         bytes += entry.document.heap_bytes();
         window.insert((entry.time, *position, entry.sequence), entry);
-        while bytes > WINDOW_BYTES
+        while bytes > window_bytes
             && let Some((_, entry)) = window.pop_first()
         {
             bytes -= entry.document.heap_bytes();

@@ -64,11 +64,19 @@ struct Player<'a> {
 }
 
 pub fn replay(inputs: &[Input], policy: &Policy, options: &Options, progress: &ProgressBar) -> Result<Replay, Error> {
-    let (mut player, mut reading) = (Player::new(policy, options), Reading::new(&options.sieve));
-    if !order::merge(inputs, progress, &mut reading, &mut |entry| player.play(entry))? {
-        (player, reading) = (Player::new(policy, options), Reading::new(&options.sieve));
+    let afresh = || {
         progress.reset();
-        order::sort(inputs, progress, &mut reading, &mut |entry| player.play(entry))?;
+        (Player::new(policy, options), Reading::new(&options.sieve))
+    };
+    let (mut player, mut reading) = afresh();
+    let mut windows = [order::NARROW_WINDOW, order::WIDE_WINDOW].into_iter();
+    loop {
+        let play = &mut |entry| player.play(entry);
+        match windows.next() {
+            Some(window) if order::merge(inputs, window, progress, &mut reading, play)? => break,
+            Some(_) => (player, reading) = afresh(),
+            None => break order::sort(inputs, progress, &mut reading, play)?,
+        }
     }
     reading.finish()?;
     let mut engines: Vec<_> =

@@ -270,3 +270,15 @@ fn a_damaged_report_is_named_with_the_place() {
     assert_eq!(explained.code, 2);
     assert_contains!(explained.stderr, "report.json is a report, but cannot be read", "at line 5");
 }
+
+#[test]
+fn an_entry_takes_its_place_however_late_it_was_logged() {
+    let padded =
+        each(&events("twin-operators.audit.log"), |event| with(event.clone(), json!({"padding": "x".repeat(50_000)})));
+    let expected = replay(&file("in order", lines(&padded)));
+    for places in [1, 3, 15] {
+        let mut late = padded.clone();
+        late[5..=5 + places].rotate_left(1);
+        assert_eq!(replay(&file("late", lines(&late))), expected, "{places}");
+    }
+}
