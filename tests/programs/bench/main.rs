@@ -55,8 +55,25 @@ fn main() {
         PARTS.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|argument| argument == name))
     {
         println!("\n== {name}");
+        let before = processor_time();
         part();
+        let after = processor_time();
+        let stolen = (after.stolen - before.stolen) / (after.wanted - before.wanted);
+        println!("(the host withheld {:.0}% of the processor time that was asked for)", stolen * 100.0);
     }
+}
+
+struct ProcessorTime {
+    wanted: f64,
+    stolen: f64,
+}
+
+/// On a shared virtual machine, this tells a slow server from a busy neighbour.
+fn processor_time() -> ProcessorTime {
+    let statistics = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks: Vec<f64> = statistics.split_whitespace().skip(1).take(8).map(|it| it.parse().unwrap()).collect();
+    let [user, nice, system, _idle, _waiting, interrupts, soft_interrupts, stolen] = ticks[..] else { unreachable!() };
+    ProcessorTime { wanted: user + nice + system + interrupts + soft_interrupts + stolen, stolen }
 }
 
 fn churnguard() -> Webhook {

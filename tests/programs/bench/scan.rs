@@ -1,15 +1,17 @@
 //! `scan` on a cluster with 200 kinds and 50,000 objects, beside kubectl listing the same objects.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::harness::{
-    churnguard,
-    cluster::Cluster,
-    objects::{configmap, definition, object},
-    process::Process,
-    wait_until,
+use crate::{
+    harness::{
+        churnguard,
+        cluster::Cluster,
+        objects::{configmap, definition, object},
+        wait_until,
+    },
+    replay::{Finished, to_its_end},
 };
 
 const CUSTOM_KINDS: usize = 150;
@@ -17,7 +19,8 @@ const OBJECTS: usize = 50_000;
 const FILLERS: usize = 4;
 
 pub fn measure() {
-    let cluster = Cluster::with_flags(&["--audit-log-path=/dev/null"]);
+    // No log at all. The API server would rotate even /dev/null, and so replace it with a file.
+    let cluster = Cluster::with_flags(&["--audit-log-path="]);
     let kinds: Vec<_> = (0..CUSTOM_KINDS).map(|number| format!("Kind{number}item")).collect();
     kinds.iter().for_each(|kind| _ = cluster.admin.apply(&definition(kind, &[])).ok());
     let thing = |number: usize| {
@@ -42,17 +45,10 @@ pub fn measure() {
     (0..20)
         .for_each(|turn| _ = cluster.operator(["blue", "green"][turn % 2]).apply(&configmap("flags", turn % 2)).ok());
 
-    let (started, mut peak) = (Instant::now(), 0.0f64);
-    let mut scan = Process::start(
-        churnguard().args(["scan", "-A", "--for", "0s", "-o", "json"]).env("KUBECONFIG", &cluster.kubeconfig),
+    let Finished { log, peak, seconds: took, .. } = to_its_end(
+        churnguard().args(["scan", "-A", "--for", "0s", "-o", "json", "--kubeconfig"]).arg(&cluster.kubeconfig),
     );
-    while let memory @ 0.1.. = scan.memory("VmHWM") {
-        peak = memory;
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    let took = started.elapsed().as_secs_f64();
-    assert!(scan.end(0).success(), "{}", scan.log());
-    let report: Value = serde_json::from_str(&scan.log()).unwrap();
+    let report: Value = serde_json::from_str(&log).unwrap();
     assert_eq!(report["findings"][0]["object"]["name"], "flags");
 
     let (started, plurals) =
