@@ -1,6 +1,6 @@
 //! Globs over field paths. They match whole parts of a path, so a dot inside a key is no nesting.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, cell::LazyCell, fmt};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -21,6 +21,8 @@ struct FieldGlob {
     /// Takes every dot for nesting. It matches all that `symbols` do and more, and is quick.
     loose: Glob,
     symbols: Vec<Symbol>,
+    /// The plain characters that it ends with.
+    ending: String,
 }
 
 /// Of a glob or of a path.
@@ -51,7 +53,12 @@ impl FieldGlobs {
     pub fn names(&self, path: &str) -> bool {
         let is_position = |part: PathPart<'_>| matches!(part, PathPart::Item(item) if !item.contains('='));
         let is_last = |end: usize| parts_of(&path[end..]).all(|(part, _)| is_position(part));
-        self.loosely_covering(path).any(|glob| glob.matches(path, is_last))
+        // Evidence asks this of every string, and the ending rules out nearly every glob.
+        let key_of = |(part, _)| if let PathPart::Key(key) = part { Some(key) } else { None };
+        let last_key = parts_of(path).filter_map(key_of).last().unwrap_or_default();
+        let (globs, dotted) =
+            (self.0.iter().filter(|glob| last_key.ends_with(&glob.ending)), LazyCell::new(|| dotted(path)));
+        globs.filter(|glob| glob.loosely_covers(&dotted)).any(|glob| glob.matches(path, is_last))
     }
 
     /// Errs toward hiding: any dot may be nesting, and a list may be taken for a map, as in `users.password` or `users.*`.
@@ -73,15 +80,7 @@ impl FieldGlobs {
 
     fn loosely_covering<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a FieldGlob> {
         let path = if self.is_empty() { "".into() } else { dotted(path) };
-        self.0.iter().filter(move |FieldGlob { loose, .. }| {
-            if loose.is_plain() {
-                return path
-                    .strip_prefix(&loose.text)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
-            }
-            let parents = path.match_indices(['.', '[']).map(|(at, _)| &path[..at]);
-            path.contains(&loose.literal) && [&*path].into_iter().chain(parents).any(|place| loose.matches(place))
-        })
+        self.0.iter().filter(move |glob| glob.loosely_covers(&path))
     }
 }
 
@@ -103,7 +102,20 @@ impl FieldGlob {
             };
             symbols.extend(symbols_of(part, symbols.is_empty()).map(symbol));
         }
-        Self { loose: Glob::new(&dotted(text)), symbols }
+        let letter_of = |symbol: &Symbol| if let Symbol::Char(letter) = symbol { Some(*letter) } else { None };
+        let backwards: Vec<_> = symbols.iter().rev().map_while(letter_of).collect();
+        Self { loose: Glob::new(&dotted(text)), symbols, ending: backwards.iter().rev().collect() }
+    }
+
+    fn loosely_covers(&self, dotted: &str) -> bool {
+        let loose = &self.loose;
+        if loose.is_plain() {
+            return dotted
+                .strip_prefix(&loose.text)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+        }
+        let parents = dotted.match_indices(['.', '[']).map(|(at, _)| &dotted[..at]);
+        dotted.contains(&loose.literal) && [dotted].into_iter().chain(parents).any(|place| loose.matches(place))
     }
 
     /// Whether it matches the path up to the end of a part for which `may_end` holds.
