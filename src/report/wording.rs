@@ -78,12 +78,12 @@ pub fn ownership(finding: &Finding) -> Option<String> {
 /// How long the loop has been silent, by which a fix shows that it has worked.
 pub fn proof(finding: &Finding, now: Time) -> String {
     let silence = (now - finding.last_seen).max(Span::ZERO);
-    let periods = (finding.period() > Span::ZERO).then(|| counted((silence.0 / finding.period().0) as u64, "period"));
+    let periods = silence.0.checked_div(finding.period().0).filter(|&missed| missed > 0);
     let last = format!(
         "The last looping write was at {}, {} ago{}.",
         instant(finding.last_seen),
         silence.rounded(),
-        periods.map(|periods| format!(": {periods} since")).unwrap_or_default()
+        periods.map(|missed| format!(": {} since", counted(missed as u64, "period"))).unwrap_or_default()
     );
     match finding.resolution.zip(finding.resolved_at) {
         Some((resolution, at)) => format!("{last} It resolved as {resolution} at {}.", instant(at)),
