@@ -29,22 +29,25 @@ impl Balancer {
             let turn = usize::from(!ready.is_empty());
             ready.rotate_left(turn);
             if let Some(server) = ready.first().and_then(|backend| TcpStream::connect(backend).ok()) {
+                open.lock().unwrap().push(client.try_clone().unwrap());
                 pipe(&client, &server);
                 pipe(&server, &client);
-                open.lock().unwrap().push(client);
             }
         });
         Self { port, backends, clients, _acceptor: acceptor }
     }
 
-    /// Ends every connection, and waits until the API server has closed its side. Call it between writes.
-    pub fn cutter(&self) -> impl Fn() + Send + use<> {
+    /// Ends every connection, waits until the API server has closed its side, and gives their number.
+    /// A call in flight fails, and so may a replica's probe.
+    pub fn cutter(&self) -> impl Fn() -> usize + Send + use<> {
         let clients = self.clients.clone();
         move || {
-            for client in std::mem::take(&mut *clients.lock().unwrap()) {
+            let open = std::mem::take(&mut *clients.lock().unwrap());
+            for client in &open {
                 let _ = client.shutdown(Shutdown::Write);
                 while client.peek(&mut [0]).is_ok_and(|waiting| waiting > 0) {}
             }
+            open.len()
         }
     }
 

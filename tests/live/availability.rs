@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 use crate::{
     assert_contains, fight,
     harness::{
-        Repeater, churnguard,
+        Repeater,
+        balancer::Balancer,
+        churnguard,
         cluster::Cluster,
         http,
-        objects::{FINDINGS, WEBHOOK_CONFIGURATION, configmap, in_namespace},
+        objects::{FINDINGS, WEBHOOK_CONFIGURATION, configmap, definition, in_namespace, object},
         pki::CA,
         process::Process,
         run,
@@ -46,13 +48,20 @@ fn leads(replica: &Webhook) {
 fn leaf_and_ca_rotate_without_one_failed_call() {
     let installation = Installation::new();
     let (cluster, replicas) = (&installation.cluster, installation.start_pair(&["--cert-lifetime=15s"]));
-    let (failed, client, cutter) = (cluster.failed_calls(), cluster.operator("steady"), installation.balancer.cutter());
+    // Custom resources get a route of their own, so that cutting it never cuts a replica's probe short.
+    let route = Balancer::start();
+    route.route_to(&[&replicas[0], &replicas[1]]);
+    let entry = json!({"name": "custom-resources.churnguard.io", "clientConfig": {"service": {"port": route.port}}});
+    let patch = json!({"webhooks": [entry]}).to_string();
+    cluster.admin.send("PATCH", WEBHOOK_CONFIGURATION, "application/strategic-merge-patch+json", &patch).ok();
+    cluster.admin.apply(&definition("Widget", &[])).ok();
+    let (client, cutter) = (cluster.operator("steady"), route.cutter());
+    let widget = |number: usize| object("example.com/v1", "Widget", &format!("steady-{number}"), json!({}));
+    wait_until("the route", || client.apply_with(&widget(0), "dryRun=All").is_ok() && cutter() > 0);
+
+    let failed = cluster.failed_calls();
     // Each write makes a new handshake, and so meets the certificate of that moment.
-    let writes = Repeater::every(80, move |number| {
-        let code = client.apply(&configmap(&format!("steady-{number}"), 0)).code;
-        cutter();
-        code
-    });
+    let writes = Repeater::every(80, move |number| (client.apply(&widget(number)).code, cutter()));
     let (mut leaves, first_key) = (HashSet::new(), cluster.admin.get(SECRET).ok()["data"]["ca.key"].take());
     wait_until("a new CA to sign", || {
         let data = cluster.admin.get(SECRET).ok()["data"].take();
@@ -62,7 +71,7 @@ fn leaf_and_ca_rotate_without_one_failed_call() {
     let reviews = replicas[0].metric("churnguard_reviews_total");
     wait_until("calls under the new CA", || replicas[0].metric("churnguard_reviews_total") > reviews + 20.0);
     assert!(leaves.len() >= 3);
-    assert!(writes.stop().iter().all(|code| *code == 201));
+    assert!(writes.stop().iter().all(|(code, handshakes)| *code == 201 && *handshakes > 0));
     assert_eq!(cluster.failed_calls(), failed);
     assert!(replicas[1].metric("churnguard_relayed_reviews_total") > 0.0);
     assert_eq!(
