@@ -243,6 +243,10 @@ impl Client {
         self.send("PATCH", path, "application/merge-patch+json", &patch.to_string())
     }
 
+    pub fn json_patch(&self, path: &str, operations: &Value) -> Reply {
+        self.send("PATCH", path, "application/json-patch+json", &operations.to_string())
+    }
+
     pub fn apply(&self, object: &Value) -> Reply {
         self.apply_with(object, "")
     }

@@ -51,9 +51,8 @@ fn leaf_and_ca_rotate_without_one_failed_call() {
     // Custom resources get a route of their own, so that cutting it never cuts a replica's probe short.
     let route = Balancer::start();
     route.route_to(&[&replicas[0], &replicas[1]]);
-    let entry = json!({"name": "custom-resources.churnguard.io", "clientConfig": {"service": {"port": route.port}}});
-    let patch = json!({"webhooks": [entry]}).to_string();
-    cluster.admin.send("PATCH", WEBHOOK_CONFIGURATION, "application/strategic-merge-patch+json", &patch).ok();
+    let patch = json!([{"op": "replace", "path": "/webhooks/2/clientConfig/service/port", "value": route.port}]);
+    cluster.admin.json_patch(WEBHOOK_CONFIGURATION, &patch).ok();
     cluster.admin.apply(&definition("Widget", &[])).ok();
     let (client, cutter) = (cluster.operator("steady"), route.cutter());
     let widget = |number: usize| object("example.com/v1", "Widget", &format!("steady-{number}"), json!({}));
@@ -74,10 +73,10 @@ fn leaf_and_ca_rotate_without_one_failed_call() {
     assert!(writes.stop().iter().all(|(code, handshakes)| *code == 201 && *handshakes > 0));
     assert_eq!(cluster.failed_calls(), failed);
     assert!(replicas[1].metric("churnguard_relayed_reviews_total") > 0.0);
-    assert_eq!(
-        cluster.admin.get(WEBHOOK_CONFIGURATION).ok()["webhooks"][1]["clientConfig"]["caBundle"],
-        cluster.admin.get(SECRET).ok()["data"]["ca.crt"]
-    );
+    let (configuration, secret) = (cluster.admin.get(WEBHOOK_CONFIGURATION).ok(), cluster.admin.get(SECRET).ok());
+    for entry in 0..3 {
+        assert_eq!(configuration["webhooks"][entry]["clientConfig"]["caBundle"], secret["data"]["ca.crt"]);
+    }
 }
 
 #[test]

@@ -244,9 +244,7 @@ fn an_upgrade_survives_a_cloud_s_edit_and_a_lost_secret_and_a_second_release_is_
     let added = json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
     let edit = (0..3).map(|entry| json!({"op": "add", "path": format!("/webhooks/{entry}/namespaceSelector/matchExpressions/-"), "value": added}));
     let enforcer = cluster.operator("admissionsenforcer");
-    enforcer
-        .send("PATCH", WEBHOOK_CONFIGURATION, "application/json-patch+json", &edit.collect::<Value>().to_string())
-        .ok();
+    enforcer.json_patch(WEBHOOK_CONFIGURATION, &edit.collect()).ok();
     cluster.admin.delete("/api/v1/namespaces/churnguard/secrets/churnguard-tls").ok();
     let account = cluster.service_account("churnguard", "churnguard");
     Webhook::start(&mut in_cluster(serve(), &account.kubeconfig())).wait_for_log("caBundle published");

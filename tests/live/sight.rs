@@ -22,7 +22,7 @@ fn command(cluster: &Cluster, arguments: &str) -> Run {
 
 fn edit_configuration(cluster: &Cluster, pointer: &str, value: Value) {
     let patch = json!([{"op": "add", "path": format!("/webhooks/0/{pointer}"), "value": value}]);
-    cluster.admin.send("PATCH", WEBHOOK_CONFIGURATION, "application/json-patch+json", &patch.to_string()).ok();
+    cluster.admin.json_patch(WEBHOOK_CONFIGURATION, &patch).ok();
 }
 
 fn sees(cluster: &Cluster, replicas: &[&Webhook]) {

@@ -18,7 +18,7 @@ const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/churnguard";
 
 fn edit_role(cluster: &Cluster, pointer: &str, value: Value) {
     let patch = json!([{"op": "add", "path": pointer, "value": value}]);
-    cluster.admin.send("PATCH", ROLE, "application/json-patch+json", &patch.to_string()).ok();
+    cluster.admin.json_patch(ROLE, &patch).ok();
 }
 
 #[test]
