@@ -89,12 +89,17 @@ impl Webhook {
         let own = cluster.user("system:serviceaccount:churnguard:churnguard");
         wait_until("churnguard's rights", || own.get(objects::POLICY).is_ok());
         let webhook = Self::start(in_cluster(serve_with(&CA.issue()), &own.kubeconfig()).args(flags));
-        register(cluster, &webhook.address);
+        webhook.put_behind(cluster);
+        webhook
+    }
+
+    /// Registers it, and waits until the API server calls it.
+    pub fn put_behind(&self, cluster: &Cluster) {
+        register(cluster, &self.address);
         wait_until("the first review", || {
             cluster.admin.apply_with(&objects::configmap("probe", 1), "dryRun=All");
-            webhook.metric("churnguard_reviews_total") > 0.0
+            self.metric("churnguard_reviews_total") > 0.0
         });
-        webhook
     }
 
     /// Edits the ConfigMap, and waits until the edit is in force.
@@ -160,7 +165,7 @@ pub fn register(cluster: &Cluster, address: &str) {
         "name": "writes.churnguard.io", "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun", "failurePolicy": "Ignore", "timeoutSeconds": 2,
         "clientConfig": {"url": format!("https://{address}/validate"), "caBundle": BASE64_STANDARD.encode(CA.pem())},
         "namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["churnguard"]}]},
-        "rules": [rule(json!(["apps", "batch", "example.com"]), json!(["*/*"])), rule(json!([""]), json!(["configmaps", "secrets", "pods", "pods/eviction", "services"]))],
+        "rules": [rule(json!(["apps", "batch", "example.com"]), json!(["*/*"])), rule(json!([""]), json!(["configmaps", "secrets", "pods", "pods/eviction", "services", "namespaces"]))],
     });
     let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "churnguard"}, "webhooks": [webhook]});
     cluster.admin.apply(&configuration).ok();

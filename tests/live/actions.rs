@@ -1,6 +1,6 @@
 //! The actions and the policy, behind a real API server.
 
-use std::thread;
+use std::{thread, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -200,6 +200,20 @@ fn rejection_throttles_and_leaves_nothing_stuck() {
     });
 
     // A namespace that is being deleted refuses nothing.
+    assert_eq!(fight(&cluster, "doomed", 13).last(), Some(&429));
+    cluster.admin.delete("/api/v1/namespaces/shop").ok();
+    assert_eq!(fight(&cluster, "doomed", 4), [200; 4]);
+    // The review of the DELETE counts for 5 seconds. From then on, only the watch tells.
+    thread::sleep(Duration::from_secs(6));
+    assert_eq!(fight(&cluster, "doomed", 16), [200; 16]);
+}
+
+#[test]
+fn a_namespace_s_deletion_ends_refusals_before_any_watch_shows_it() {
+    let cluster = Cluster::start();
+    // With no kubeconfig it watches nothing.
+    let webhook = Webhook::standalone("mode: enforce\naction: reject", &[]);
+    webhook.put_behind(&cluster);
     assert_eq!(fight(&cluster, "doomed", 13).last(), Some(&429));
     cluster.admin.delete("/api/v1/namespaces/shop").ok();
     assert_eq!(fight(&cluster, "doomed", 4), [200; 4]);
