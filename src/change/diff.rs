@@ -172,6 +172,7 @@ mod tests {
         for (what, old, new, is_order) in [
             ("built anew", "a60 b60 c60", "b61 c61 a61", true),
             ("rotated", "a60 b61 c62", "b61 c62 a60", true),
+            ("told apart by their times alone", "a60 a61 a62", "a62 a60 a61", true),
             ("only stamped", "a60 b60 c60", "a61 b61 c61", false),
             ("a history", "a60 b61 c62", "b61 c62 a63", false),
             ("a history, the newest first", "c62 b61 a60", "a63 c62 b61", false),

@@ -44,15 +44,11 @@ pub(super) fn is_shuffled_list(old: Value<'_>, new: Value<'_>, now: Time) -> boo
         let [old, new] = [old, new].map(|list| sequence(list, hash));
         old != new && old.into_iter().fold(0, u64::wrapping_add) == new.into_iter().fold(0, u64::wrapping_add)
     };
-    let unstamped = |item: Value<'_>| {
-        let members = item.children().filter(|member| !is_stamp(*member, now)).map(|member| (member, member.essence()));
-        let members = members.filter(|(_, hash)| *hash != 0).map(|(it, hash)| xxh3_64_with_seed(it.raw_key(), hash));
-        members.reduce(u64::wrapping_add).filter(|_| item.is_object()).unwrap_or_else(|| item.essence())
-    };
+    let unstamped = |item: Value<'_>| item.essence_without(|member| is_stamp(member, now));
     // A history drops an entry at one end, and gains one like it at the other.
     let moves_along =
         |from: Value<'_>, to: Value<'_>| from.children().skip(1).zip(to.children()).all(|(a, b)| a.same_bytes(b));
-    is_permuted(&unstamped) && (!(moves_along(old, new) || moves_along(new, old)) || is_permuted(&|it| it.essence()))
+    is_permuted(&|item| item.essence()) || (!moves_along(old, new) && !moves_along(new, old) && is_permuted(&unstamped))
 }
 
 /// A hash for each item. That of an argument is bound to the flag before it.
