@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
-    budget::{Accounts, Budgeted, Charges, Ledger, Peak, Spender},
+    budget::{Accounts, Budgeted, Charges, Circumstances, Ledger, Peak, Spender},
     busiest::{Busiest, Traffic},
     change::{ChangeKind, Diff, Omitted},
     evidence::{self, Act},
@@ -199,7 +199,8 @@ impl Engine {
 
         let evidence = occurrence.map(|_| evidence::weigh(observed, act, fields)).unwrap_or_default();
         let is_excused = occurrence.is_some_and(|occurrence| self.findings.excuses(observed, occurrence, &lookups));
-        let budgets = Budgeted::all(observed, &scope, detected, any_write.as_ref(), (evidence, is_excused));
+        let circumstances = Circumstances { evidence, is_excused, is_terminating: past.was_terminating() };
+        let budgets = Budgeted::all(observed, &scope, detected, any_write.as_ref(), circumstances);
         let of_object = budgets.first().filter(|budgeted| budgeted.per == Per::Object);
         let is_idle = pause.is_some_and(|pause| !of_object.is_some_and(|budgeted| budgeted.is_on_course(pause)));
         let (activity, mut charges) = (if is_idle { Activity::Idle } else { Activity::Active }, Charges::new());
@@ -210,14 +211,13 @@ impl Engine {
         }
         let Some(first) = budgets.first() else { return (None, charges, activity) };
 
-        let is_terminating = past.was_terminating();
         let mut open = self.ledger.open(&budgets, past.attachment(first.occurrence.object(observed)));
         let mut accounts = open.each();
         let turns = budgets
             .iter()
             .zip(&mut accounts)
             .map(|(budgeted, (account, notes))| (budgeted, &*account, &mut notes.turns));
-        let admissions = self.throttle.decide(turns, is_terminating);
+        let admissions = self.throttle.decide(turns);
         let is_refused = admissions.iter().any(|admission| admission.decision == Decision::Rejected);
         let mode = self.throttle.mode(policy);
         let judged = budgets.iter().zip(accounts).zip(admissions).map(|((budgeted, (account, notes)), admission)| {

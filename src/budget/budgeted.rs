@@ -25,6 +25,16 @@ pub struct Budgeted<'a> {
     pub rule: &'a Rule,
     /// It passes down a change of its owner, which is in no loop.
     pub is_excused: bool,
+    /// Its object is being deleted.
+    pub is_terminating: bool,
+}
+
+/// What the other stages have made of a write, for each of its budgets.
+#[derive(Clone, Copy, Default)]
+pub struct Circumstances {
+    pub evidence: Evidence,
+    pub is_excused: bool,
+    pub is_terminating: bool,
 }
 
 impl<'a> Budgeted<'a> {
@@ -34,17 +44,18 @@ impl<'a> Budgeted<'a> {
         scope: &'a Scope<'a>,
         detected: Option<&'a Detected<'a>>,
         any_write: Option<&'a Detected<'a>>,
-        (evidence, is_excused): (Evidence, bool),
+        Circumstances { evidence, is_excused, is_terminating }: Circumstances,
     ) -> SmallVec<[Self; 3]> {
         let budgeted = |(detected, per): (Option<&'a Detected<'a>>, Per)| {
             let Detected { pattern, occurrence } = detected?;
-            let (limits, rule) = scope.budget(budgeted_as(*pattern, occurrence), per)?;
-            let (evidence, is_excused) = if (*pattern, per) == (Pattern::Writes, Per::Writer) {
+            let pattern = *pattern;
+            let (limits, rule) = scope.budget(budgeted_as(pattern, occurrence), per)?;
+            let (evidence, is_excused) = if (pattern, per) == (Pattern::Writes, Per::Writer) {
                 Default::default()
             } else {
                 (evidence, is_excused)
             };
-            Some(Self { observed, pattern: *pattern, occurrence, evidence, scope, per, limits, rule, is_excused })
+            Some(Self { observed, pattern, occurrence, evidence, scope, per, limits, rule, is_excused, is_terminating })
         };
         let of_object = budgeted((detected, Per::Object));
         // The default policy's doubts about a writer give way to what a user says of the object.

@@ -14,7 +14,7 @@ mod suspects;
 mod window;
 
 pub use account::{Account, AccountKey, Accounts};
-pub use budgeted::Budgeted;
+pub use budgeted::{Budgeted, Circumstances};
 pub use ledger::{Charge, Charges, Ledger, Receipt, Spent};
 pub use peaks::{Peak, Spender};
 pub use window::Usage;

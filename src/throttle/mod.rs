@@ -62,7 +62,6 @@ pub struct Throttle {
 struct Case<'a> {
     account: &'a Account,
     turn: &'a Turn,
-    is_terminating: bool,
     was_hot: bool,
 }
 
@@ -103,15 +102,14 @@ impl Throttle {
         self.breaker.follow(policy);
     }
 
-    /// Decides on a write under each of its budgets. `is_terminating` is said of its object.
+    /// Decides on a write under each of its budgets.
     pub fn decide<'a>(
         &mut self,
         loops: impl Iterator<Item = (&'a Budgeted<'a>, &'a Account, &'a mut Turns)>,
-        is_terminating: bool,
     ) -> SmallVec<[Admission; 3]> {
         let weigh = |(budgeted, account, turns)| {
             let turns: &mut Turns = turns;
-            (self.weigh(budgeted, account, is_terminating, turns), budgeted, turns)
+            (self.weigh(budgeted, account, turns), budgeted, turns)
         };
         let weighed: SmallVec<[_; 3]> = loops.map(weigh).collect();
         let strictest = weighed.iter().map(|((admission, _), ..)| admission.decision).max().unwrap_or_default();
@@ -123,13 +121,7 @@ impl Throttle {
     }
 
     /// Also says whether the write only repeats the loop, where turns are kept.
-    fn weigh(
-        &mut self,
-        budgeted: &Budgeted<'_>,
-        account: &Account,
-        is_terminating: bool,
-        turns: &mut Turns,
-    ) -> (Admission, Option<bool>) {
+    fn weigh(&mut self, budgeted: &Budgeted<'_>, account: &Account, turns: &mut Turns) -> (Admission, Option<bool>) {
         if budgeted.is_excused {
             return Default::default();
         }
@@ -149,7 +141,7 @@ impl Throttle {
         turns.was_hot = budgeted.pattern == Pattern::Fight && (is_hot || (turns.was_hot && is_over));
 
         let (was_hot, enforcement) = (turns.was_hot, budgeted.enforcement());
-        let case = Case { account, is_terminating, was_hot, turn: turns.of(budgeted, account) };
+        let case = Case { account, was_hot, turn: turns.of(budgeted, account) };
         let real = firm.filter(|_| !enforcement.dry_run);
         let mut admission = real.map_or(passes, |real| self.rule(&real, case, None, passes));
         if admission.hold.is_none() && (firm_scope.is_some() || enforcement.dry_run) {
@@ -168,7 +160,7 @@ impl Throttle {
         }
         let is_real = trial.is_none() && self.mode(policy) == Mode::Enforce && budgeted.observed.is_attempt();
         let losers = if trial.is_some() { &self.losers_on_trial } else { &self.losers };
-        let weighed = self.is_refusable(budgeted, &enforcement, case.is_terminating, losers).and_then(|defeats| {
+        let weighed = self.is_refusable(budgeted, &enforcement, losers).and_then(|defeats| {
             let limit = pace_setter(budgeted, &enforcement, case)?;
             Ok((defeats, hold(budgeted, &enforcement, case.turn, limit, is_real)?))
         });
@@ -195,7 +187,6 @@ impl Throttle {
         &self,
         budgeted: &Budgeted<'_>,
         enforcement: &Enforcement<'_>,
-        is_terminating: bool,
         losers: &Losers,
     ) -> Result<Vec<PairKey>, Spared> {
         let Budgeted { observed, pattern, occurrence, .. } = *budgeted;
@@ -203,7 +194,7 @@ impl Throttle {
         unless(pattern.definition().refusal == Refusal::Never, Spared::OnlyReported)?;
         unless(!enforcement.refuses, Spared::NotListed)?;
         unless(matches!(occurrence.at_stake, AtStake::Object), Spared::Essential)?;
-        unless(is_terminating || self.exemptions.cover(observed), Spared::ExemptObject)?;
+        unless(budgeted.is_terminating || self.exemptions.cover(observed), Spared::ExemptObject)?;
         let defeats = if pattern == Pattern::Fight { losers.defeats(budgeted, enforcement)? } else { Vec::new() };
         unless(observed.writer.is_unknown(), Spared::Watched)?;
         unless(enforcement.is_listed(&observed.writer), Spared::ProtectedByPolicy)?;
@@ -224,8 +215,7 @@ pub fn may_be_refused(budgeted: &Budgeted<'_>, previous: Option<Time>, most_fiel
     };
     match (pattern.definition().refusal, occurrence.at_stake) {
         (Refusal::Never, _) | (_, AtStake::Object) => false,
-        _ if exemptions::is_exempt_anywhere(observed.write) => false,
-        _ if observed.write.old.as_ref().is_some_and(|old| old.metadata.deleting) => false,
+        _ if budgeted.is_terminating || exemptions::is_exempt_anywhere(observed.write) => false,
         _ if previous.is_some_and(|previous| follows_real_change(budgeted, None, previous)) => false,
         (Refusal::AnyWrite, _) | (_, AtStake::Repeat) => true,
         (_, AtStake::Changes(update)) => {
@@ -314,7 +304,7 @@ mod tests {
             let budgets = Budgeted::all(&observed, &scope, Some(&detected), None, Default::default());
             let mut open = ledger.open(&budgets, &mut accounts);
             let (account, _) = open.each().remove(0);
-            throttle.weigh(&budgets[0], account, false, &mut turns).0.decision
+            throttle.weigh(&budgets[0], account, &mut turns).0.decision
         })
     }
 
