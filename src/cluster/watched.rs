@@ -4,6 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::{Semaphore, mpsc};
 
+use compact_str::CompactString;
+
 use super::{
     api::Failure,
     context::Cluster,
@@ -23,7 +25,10 @@ use crate::{
 };
 
 /// For one kind. Compressed, that holds about 5,000 Nodes.
-const KEPT_BYTES: u64 = 16 << 20;
+const KEPT_BYTES: usize = 16 << 20;
+
+/// Each object as it was last seen, compressed, with the manager that last changed it.
+type Known = Recent<(Box<[u8]>, Option<CompactString>)>;
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// A kind may be installed later.
 const AFTER_ABSENCE: Duration = Duration::from_secs(60);
@@ -76,7 +81,7 @@ impl Cluster {
                 let mut known = Recent::new(KEPT_BYTES);
                 while let Some((_, news)) = news.recv().await {
                     match news {
-                        News::Seen(sighting) => self.on_sighting(&kind, &known, &sighting),
+                        News::Seen(sighting) => self.on_sighting(&kind, &mut known, &sighting),
                         News::Gap => known = Recent::new(KEPT_BYTES),
                         News::CaughtUp => self.on_watch(&kind, task, Ok(())),
                         News::Failed(failure) => self.on_watch(&kind, task, Err(failure)),
@@ -98,7 +103,7 @@ impl Cluster {
     }
 
     /// A change from the past was the last leader's to count. It only shows how the object stands.
-    fn on_sighting(&self, kind: &Kind, known: &Recent, Sighting { happening, event, arrived, .. }: &Sighting) {
+    fn on_sighting(&self, kind: &Kind, known: &mut Known, Sighting { happening, event, arrived, .. }: &Sighting) {
         let Some(new) = event.root().get("object").and_then(Body::of) else { return };
         let (text, namespace) = (new.value.raw(), new.value.string_at(&["metadata", "namespace"]));
         let key = crate::text::hash_of([&*namespace, &new.metadata.name]);
@@ -114,16 +119,16 @@ impl Cluster {
         }
         let last = known.get(key).filter(|_| *happening != Happening::Added);
         let old = last
-            .as_ref()
-            .and_then(|last| Document::parse(String::from_utf8(zstd::decode_all(&*last.object).ok()?).ok()?).ok());
+            .and_then(|(packed, _)| Document::parse(String::from_utf8(zstd::decode_all(&**packed).ok()?).ok()?).ok());
         let (old, last_manager) =
-            (old.as_ref().and_then(|old| Body::of(old.root())), last.as_ref().and_then(|last| last.manager.as_deref()));
+            (old.as_ref().and_then(|old| Body::of(old.root())), last.and_then(|(_, manager)| manager.as_deref()));
         let write = write_for(kind, *happening, old, new, last_manager);
         if arrived.is_some() {
             self.guard.observe(&write, self.guard.clock.now());
         }
+        let manager = write.manager.map(|(name, _)| name.into());
         match zstd::bulk::compress(text.as_bytes(), 1).ok().filter(|_| *happening != Happening::Deleted) {
-            Some(packed) => known.insert(key, &packed, write.manager.map(|(name, _)| name.into())),
+            Some(packed) => _ = known.insert(key, packed.len(), (packed[..].into(), manager)),
             None => known.remove(key),
         }
     }

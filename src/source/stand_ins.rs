@@ -5,15 +5,14 @@
 
 use std::sync::Arc;
 
-use hashlink::LruCache;
-
 use super::stand_in::Unseen;
-use crate::json::{Document, Place, Value};
+use crate::{
+    json::{Document, Place, Value},
+    store::Recent,
+};
 
 const INDEXED_BYTES: usize = 16 << 20;
 const TEXT_BYTES: usize = 64 << 20;
-/// What the map and the allocator spend on each entry.
-const OVERHEAD: usize = 160;
 
 #[derive(Clone)]
 pub struct StandIn {
@@ -23,15 +22,9 @@ pub struct StandIn {
     pub unseen: Unseen,
 }
 
-#[derive(Default)]
 pub struct StandIns {
-    indexed: Shelf<StandIn>,
-    texts: Shelf<(String, Unseen)>,
-}
-
-struct Shelf<V> {
-    entries: LruCache<u64, (V, usize), foldhash::fast::RandomState>,
-    bytes: usize,
+    indexed: Recent<StandIn>,
+    texts: Recent<(String, Unseen)>,
 }
 
 impl StandIn {
@@ -46,16 +39,15 @@ impl StandIn {
 
 impl StandIns {
     pub fn get(&mut self, key: u64) -> Option<StandIn> {
-        self.indexed.entries.get(&key).map(|(stand_in, _)| stand_in.clone()).or_else(|| {
-            let ((text, unseen), _) = self.texts.entries.get(&key)?;
+        self.indexed.get(key).cloned().or_else(|| {
+            let (text, unseen) = self.texts.get(key)?;
             Some(StandIn::of_object(Document::parse(text.clone()).ok()?, *unseen))
         })
     }
 
     pub fn insert(&mut self, key: u64, stand_in: StandIn) {
         self.texts.remove(key);
-        self.indexed.insert(key, stand_in.document.heap_bytes(), stand_in);
-        while let Some((key, older)) = self.indexed.pop_over(INDEXED_BYTES) {
+        for (key, older) in self.indexed.insert(key, stand_in.document.heap_bytes(), stand_in) {
             self.insert_text(key, older.object().raw(), older.unseen);
         }
     }
@@ -63,7 +55,6 @@ impl StandIns {
     pub fn insert_text(&mut self, key: u64, object: &str, unseen: Unseen) {
         self.indexed.remove(key);
         self.texts.insert(key, object.len(), (object.into(), unseen));
-        while self.texts.pop_over(TEXT_BYTES).is_some() {}
     }
 
     pub fn remove(&mut self, key: u64) {
@@ -72,27 +63,9 @@ impl StandIns {
     }
 }
 
-impl<V> Default for Shelf<V> {
+impl Default for StandIns {
     fn default() -> Self {
-        Self { entries: LruCache::with_hasher(usize::MAX, Default::default()), bytes: 0 }
-    }
-}
-
-impl<V> Shelf<V> {
-    fn insert(&mut self, key: u64, bytes: usize, value: V) {
-        self.bytes += bytes + OVERHEAD;
-        self.bytes -= self.entries.insert(key, (value, bytes + OVERHEAD)).map_or(0, |(_, bytes)| bytes);
-    }
-
-    fn remove(&mut self, key: u64) {
-        self.bytes -= self.entries.remove(&key).map_or(0, |(_, bytes)| bytes);
-    }
-
-    /// The least recently used entry, if there are more than `most` bytes.
-    fn pop_over(&mut self, most: usize) -> Option<(u64, V)> {
-        let (key, (value, bytes)) = (self.bytes > most).then(|| self.entries.remove_lru())??;
-        self.bytes -= bytes;
-        Some((key, value))
+        Self { indexed: Recent::new(INDEXED_BYTES), texts: Recent::new(TEXT_BYTES) }
     }
 }
 

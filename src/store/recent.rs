@@ -1,42 +1,55 @@
-//! Watched objects as they were last seen: a plain LRU cache, bounded in bytes.
+//! A plain LRU cache, bounded in bytes.
 
-use std::sync::Arc;
+use hashlink::LruCache;
 
-use compact_str::CompactString;
-use moka::{policy::EvictionPolicy, sync::Cache};
+/// What the map and the allocator spend on each entry.
+const OVERHEAD: usize = 160;
 
-/// What moka and the allocator spend on each entry.
-const ENTRY_OVERHEAD: usize = 420;
-
-pub struct Recent(Cache<u64, Arc<LastSeen>, foldhash::fast::RandomState>);
-
-pub struct LastSeen {
-    pub object: Box<[u8]>,
-    /// The one that last changed it.
-    pub manager: Option<CompactString>,
+pub struct Recent<V> {
+    entries: LruCache<u64, (V, usize), foldhash::fast::RandomState>,
+    bytes: usize,
+    most_bytes: usize,
 }
 
-impl Recent {
-    /// moka's default policy may refuse a new key when full, and so hide a new offender.
-    pub fn new(bytes: u64) -> Self {
-        let builder = Cache::builder().max_capacity(bytes).eviction_policy(EvictionPolicy::lru());
-        let weight = |_: &u64, seen: &Arc<LastSeen>| (seen.object.len() + ENTRY_OVERHEAD).min(1 << 30) as u32;
-        Self(builder.weigher(weight).build_with_hasher(Default::default()))
+impl<V> Recent<V> {
+    pub fn new(most_bytes: usize) -> Self {
+        Self { entries: LruCache::with_hasher(usize::MAX, Default::default()), bytes: 0, most_bytes }
     }
 
-    pub fn get(&self, key: u64) -> Option<Arc<LastSeen>> {
-        self.0.get(&key)
+    pub fn get(&mut self, key: u64) -> Option<&V> {
+        self.entries.get(&key).map(|(value, _)| value)
     }
 
-    pub fn insert(&self, key: u64, object: &[u8], manager: Option<CompactString>) {
-        self.0.insert(key, Arc::new(LastSeen { object: object.into(), manager }));
-        // moka evicts once in 64 writes, and 64 large values would overshoot the bound.
-        if object.len() > 64 << 10 {
-            self.0.run_pending_tasks();
+    /// Gives the entries that had to make room.
+    pub fn insert(&mut self, key: u64, bytes: usize, value: V) -> Vec<(u64, V)> {
+        self.bytes += bytes + OVERHEAD;
+        self.bytes -= self.entries.insert(key, (value, bytes + OVERHEAD)).map_or(0, |(_, bytes)| bytes);
+        let evict = || {
+            let (key, (value, bytes)) = (self.bytes > self.most_bytes).then(|| self.entries.remove_lru())??;
+            self.bytes -= bytes;
+            Some((key, value))
+        };
+        std::iter::from_fn(evict).collect()
+    }
+
+    pub fn remove(&mut self, key: u64) {
+        self.bytes -= self.entries.remove(&key).map_or(0, |(_, bytes)| bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_make_room_and_what_is_replaced_or_removed_takes_none() {
+        let mut recent = Recent::new(3 * (100 + OVERHEAD));
+        for key in [1, 2, 3, 3] {
+            assert_eq!(recent.insert(key, 100, key), []);
         }
-    }
-
-    pub fn remove(&self, key: u64) {
-        self.0.invalidate(&key);
+        assert_eq!(recent.get(1), Some(&1));
+        assert_eq!(recent.insert(4, 101, 4), [(2, 2), (3, 3)]);
+        recent.remove(4);
+        assert_eq!([5, 6].map(|key| recent.insert(key, 100, key).len()), [0, 0]);
     }
 }
