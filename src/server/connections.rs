@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    convert::Infallible,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
@@ -10,24 +9,20 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, http::Request, response::Response};
-use hyper::{
-    body::Incoming,
-    service::{Service, service_fn},
-};
+use axum::Router;
+use hyper::service::service_fn;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
-    service::TowerToHyperService,
 };
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     task::AbortHandle,
 };
-use tokio_rustls::LazyConfigAcceptor;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
+use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
+use tower::ServiceExt;
 
 use super::{guard::Guard, tls::RELAY_NAME, webhook::Webhook};
 
@@ -40,6 +35,8 @@ const IDLE: i64 = 120;
 const MAX_BUFFER: usize = 32 << 10;
 const HTTP2_WINDOW: u32 = 128 << 10;
 const DRAIN: Duration = Duration::from_secs(3);
+
+type Stream = Either<TcpStream, TlsStream<TcpStream>>;
 
 #[derive(Clone)]
 pub enum Routes {
@@ -104,45 +101,37 @@ impl Connections {
 
     async fn connect(self: Arc<Self>, stream: TcpStream, routes: Routes, activity: Arc<Activity>) {
         _ = stream.set_nodelay(true);
-        match routes {
-            Routes::Plain(router) => {
-                let router = TowerToHyperService::new(router);
-                self.serve(stream, move |request| router.call(request), activity).await
-            }
-            Routes::Tls(webhook) => {
-                let handshake = async {
-                    let start = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), stream).await.ok()?;
-                    let (keys, is_peer) =
-                        (self.guard.tls.keys()?, start.client_hello().server_name() == Some(RELAY_NAME));
-                    let config = if is_peer { &keys.relay_server } else { &keys.public };
-                    Some((start.into_stream(config.clone()).await.ok()?, is_peer))
-                };
-                match self.closing.run_until_cancelled(Box::pin(handshake)).await.flatten() {
-                    Some((stream, is_peer)) => {
-                        let respond = move |request| {
-                            let webhook = webhook.clone();
-                            async move { Ok(webhook.route(request, is_peer).await) }
-                        };
-                        self.serve(stream, respond, activity).await
-                    }
-                    None => self.guard.metrics.connections_closed.with_label_values(&["handshake"]).inc(),
-                }
-            }
+        let opened = match routes {
+            Routes::Plain(_) => Some((Either::Left(stream), false)),
+            Routes::Tls(_) => self.closing.run_until_cancelled(Box::pin(self.shake_hands(stream))).await.flatten(),
+        };
+        match opened {
+            Some((stream, is_peer)) => self.serve(stream, routes, is_peer, activity).await,
+            None => self.guard.metrics.connections_closed.with_label_values(&["handshake"]).inc(),
         }
         self.open.lock().remove(&tokio::task::id());
     }
 
-    async fn serve<F: Future<Output = Result<Response, Infallible>> + Send + 'static>(
-        self: &Arc<Self>,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        respond: impl Fn(Request<Incoming>) -> F,
-        activity: Arc<Activity>,
-    ) {
+    /// Also says whether the caller is another replica.
+    async fn shake_hands(&self, stream: TcpStream) -> Option<(Stream, bool)> {
+        let start = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), stream).await.ok()?;
+        let (keys, is_peer) = (self.guard.tls.keys()?, start.client_hello().server_name() == Some(RELAY_NAME));
+        let config = if is_peer { &keys.relay_server } else { &keys.public };
+        Some((Either::Right(start.into_stream(config.clone()).await.ok()?), is_peer))
+    }
+
+    async fn serve(self: &Arc<Self>, stream: Stream, routes: Routes, is_peer: bool, activity: Arc<Activity>) {
         let connections = self.clone();
         let service = service_fn(move |request| {
             activity.last.store(connections.tick.load(Relaxed), Relaxed);
             activity.has_asked.store(true, Relaxed);
-            respond(request)
+            let routes = routes.clone();
+            async move {
+                match routes {
+                    Routes::Plain(router) => router.oneshot(request).await,
+                    Routes::Tls(webhook) => Ok(webhook.route(request, is_peer).await),
+                }
+            }
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(MAX_BUFFER);
