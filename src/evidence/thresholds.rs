@@ -23,6 +23,8 @@ pub const SCHEDULE: Span = Span::hours(3);
 pub const LONGEST_PERIOD: Span = Span::hours(32);
 /// A loop has stopped once it has missed this many rounds, and has rested for `SLOW`.
 pub const MISSED_ROUNDS: i64 = 4;
+/// No more false starts than this are held against a loop, so that a certain one is still named by its twelfth round.
+pub const FALSE_STARTS: u8 = 3;
 /// Limits that count writes leave out the removal of a child older than this, which has outlived any rollout.
 pub const AGED: Span = Span::minutes(35);
 

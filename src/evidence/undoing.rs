@@ -42,7 +42,9 @@ impl Undoing<'_> {
         };
         let since_news = self.update.work.news.map(|news| self.observed.now - news);
         let is_release = self.all.iter().any(is_real_value) || is_within(since_news, AFTERMATH);
-        let is_switch = trend.is_leisurely && !trend.has_third_value && self.keeps_no_time();
+        // A new id may say for whom the switch is turned.
+        let has_purpose = trend.is_leisurely || self.all.iter().any(|it| it.trend.drift == Some(Drift::Id));
+        let is_switch = has_purpose && !trend.has_third_value && self.keeps_no_time();
         step.novelty != Novelty::Familiar || is_release || is_switch
     }
 

@@ -94,12 +94,16 @@ fn reading(observed: &Observed<'_>, followed: &Followed<'_>, rolls: bool, is_qui
         Drift::Measure if change.after.map_or("", Value::raw).split(|c: char| !c.is_ascii_digit()).any(is_version) => {
             Sign::Noise
         }
+        // A field that comes and goes is judged by its going, as a flap.
+        _ if change.before.is_none() && !trend.is_first_change => return None,
         // Such an annotation is there only to restart the pods.
         _ if in_template.is_some_and(|path| path.starts_with("metadata.annotations")) => Sign::Noise,
         // In metadata, an id or a count may as well be a heartbeat.
         Drift::Id | Drift::Count if change.section == Section::Metadata => return None,
         Drift::Id if change.section == Section::Content || is_quick => Sign::Noise,
         Drift::Count if (is_quick || rolls) && (trend.is_monotonic || change.numbers().is_none()) => Sign::Noise,
+        // No ramp replaces the pods that fast.
+        Drift::Measure if is_quick && rolls && trend.is_monotonic => Sign::Noise,
         // At leisure, either is a checkpoint.
         Drift::Id | Drift::Count | Drift::Share => Sign::Progress,
         Drift::Measure if trend.is_monotonic => Sign::Progress,

@@ -13,6 +13,7 @@ use crate::{
         Act, Author, Creation, Moves, Predecessor, Recurrence, Removal, Replacement, Timing, Trigger, Update,
         thresholds::{AFTERMATH, SOON},
     },
+    json::Value,
     key::{NamespaceKey, ObjectKey, UidKey},
     software::Role,
     store::Kept,
@@ -124,7 +125,8 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         // What went with its namespace is a new object in the next one. If that is a loop, it is the namespace's.
         let went_alone = |it: &Predecessor| self.namespace_deleted(write).is_none_or(|at| it.deleted - at > AFTERMATH);
         let predecessor = predecessor.filter(|it| !is_managed_pod && went_alone(it));
-        let content = || write.new.as_ref().map(|new| gist(new.value, &observed.traits.assigned));
+        let selected = |new| observed.traits.selector(new).map_or(0, Value::essence);
+        let content = || write.new.as_ref().map(|new| gist(new.value, &observed.traits.assigned) ^ selected(new));
         let mut is_different = object.life_mut().on_creation(predecessor.as_ref().map(|_| content().unwrap_or(0)));
 
         let has_family = predecessor.is_none() && !observed.writer.is_interactive();

@@ -38,6 +38,8 @@ pub struct Traits {
     /// Members that the cluster fills in anew each time that it is created.
     #[serde(default)]
     pub assigned: Vec<String>,
+    /// This says whom it is for, so even another id there makes it another object.
+    selector: Option<String>,
     /// It has no owner, but is kept for the object of its name among these, in the same group.
     pub follows_namesake: Option<String>,
     /// The first that holds says what has become of it.
@@ -86,6 +88,10 @@ impl Traits {
     pub fn wanted_pods(&self, body: &Body<'_>) -> Option<u32> {
         let count = |path: &String| u32::try_from(path.split('.').try_fold(body.value, Value::get)?.as_i64()?).ok();
         self.wanted_pods.iter().filter_map(count).max()
+    }
+
+    pub fn selector<'a>(&self, body: &Body<'a>) -> Option<Value<'a>> {
+        self.selector.as_ref()?.split('.').try_fold(body.value, Value::get)
     }
 
     pub fn state(&self, body: &Body<'_>) -> Option<State> {

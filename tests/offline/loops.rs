@@ -414,3 +414,25 @@ fn when_findings_are_at_their_cap_a_new_one_waits_for_one_to_resolve() {
     let has = |name: &str| findings.iter().any(|finding| finding["object"]["name"] == name);
     assert_eq!((findings.len(), ["too-early", "later", "later-still"].map(has)), (2000, [false, true, true]));
 }
+
+/// The API server removes a Service's Endpoints itself, with no review. The garbage collector may come late.
+#[test]
+fn what_goes_and_comes_with_a_recreated_service_is_no_cause_of_its_own() {
+    for (period, is_collector_late) in [(1.0, true), (60.0, true), (60.0, false)] {
+        names("recreate", period, &["gateway-operator"], |sim, _, kept| {
+            let collect = |sim: &mut Sim, slice: &Value| sim.delete(&built_in("generic-garbage-collector"), slice);
+            if let [service, endpoints, slice] = &kept[..] {
+                sim.delete("gateway-operator", service);
+                sim.delete("nobody", endpoints);
+                sim.reviews.pop();
+                (!is_collector_late).then(|| collect(sim, slice));
+            }
+            let service = sim.put("gateway-operator", object("v1", "Service", "gateway", json!({"spec": {}})));
+            kept.last().filter(|_| is_collector_late).into_iter().for_each(|slice| collect(sim, slice));
+            let endpoints = sim.put(&built_in("endpoint-controller"), object("v1", "Endpoints", "gateway", json!({})));
+            let slice =
+                sim.spawn(&built_in("endpointslice-controller"), &service, "discovery.k8s.io/v1", "EndpointSlice");
+            *kept = vec![service, endpoints, slice];
+        });
+    }
+}

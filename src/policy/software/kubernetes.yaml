@@ -183,7 +183,7 @@ kinds:
       - {state: finished, status: [phase], values: [Succeeded]}
       - {state: failed, status: [phase], values: [Failed]}
       - {state: pending, status: [phase], values: [Pending]}
-  - {resources: [services], assigned: [clusterIP, clusterIPs, nodePort, healthCheckNodePort]}
+  - {resources: [services], selector: spec.selector, assigned: [clusterIP, clusterIPs, nodePort, healthCheckNodePort]}
   - {resources: [persistentvolumes], states: [{state: finished, status: [phase], values: [Released]}]}
   - {resources: [endpoints], followsNamesake: services}
   - {resources: [nodes, machines.cluster.x-k8s.io], runs: true, isMachine: true}
