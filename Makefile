@@ -10,9 +10,10 @@ SCRIPTS = .ci/dist .ci/run certs/generate tests/fuzz/run tests/install-package t
 build:
 	cargo build --release --locked
 
-# The link makes it a kubectl plugin too.
+# The link makes it a kubectl plugin too. PROFILE=dist takes longer to compile, and gives a faster binary.
+install: PROFILE = quick
 install:
-	cargo install --locked --profile quick --path .
+	cargo install --locked --profile $(PROFILE) --path .
 	ln -sf churnguard "$${CARGO_INSTALL_ROOT:-$${CARGO_HOME:-$$HOME/.cargo}}/bin/kubectl-churnguard"
 
 # For this machine, in dist/.

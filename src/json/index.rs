@@ -2,7 +2,7 @@
 
 use std::mem::replace;
 
-use wide::u8x32;
+use wide::{CmpEq, u8x32};
 
 /// Deeper documents are not examined, which bounds every recursion over a value.
 const MAX_DEPTH: usize = 512;
@@ -273,7 +273,7 @@ fn string_end(bytes: &[u8], mut at: usize) -> Result<(usize, u32), Fault> {
 /// A bit for each of the next `LOOK` bytes. `None` near the end.
 #[inline(always)]
 fn quotes_and_escapes(bytes: &[u8], at: usize) -> Option<[u32; 2]> {
-    let block = u8x32::from_array(bytes.get(at..at + LOOK)?.try_into().ok()?);
+    let block = u8x32::new(bytes.get(at..at + LOOK)?.try_into().ok()?);
     Some([block.simd_eq(u8x32::splat(b'"')).to_bitmask(), block.simd_eq(u8x32::splat(b'\\')).to_bitmask()])
 }
 
