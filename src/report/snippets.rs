@@ -131,6 +131,10 @@ fn rule(verb: &str, finding: &Finding, who: Option<(&str, Vec<String>)>) -> Stri
         let named = |path: &str| path.replace("[*]", "[KEY=VALUE]").replace(r#"["*"]"#, r#"["KEY"]"#);
         if finding.fields.iter().any(|field| named(&field.path) != field.path) {
             notes += &comment("A key in this path may not be shown. Write it in, or the rule matches nothing.");
+            notes.extend(
+                (finding.object_count > 1)
+                    .then(|| comment("Where the objects differ in it, list the path once for each key.")),
+            );
         }
         keys.push(("fields", finding.fields.iter().map(|field| named(&field.path)).collect()));
     }

@@ -50,9 +50,17 @@ fn fault(path: &Path) -> Option<String> {
     id.as_str()?;
     let [mut ignore, mut throttle] = snippets(&report, id);
     if ignore.contains("Write it in") {
-        let whole = replay_under(&policy("showValues: all"), path)["findings"][0]["fields"][0]["path"].take();
-        let key = whole.as_str().unwrap().split(['[', ']']).nth(1).unwrap().trim_matches('"');
-        [ignore, throttle] = [ignore, throttle].map(|rule| rule.replace("KEY=VALUE", key).replace("KEY", key));
+        let fields = replay_under(&policy("showValues: all"), path)["findings"][0]["fields"].take();
+        let wanted = if ignore.contains("for each key") { usize::MAX } else { 1 };
+        let keys = fields.as_array().unwrap().iter().take(wanted);
+        let keys: Vec<_> = keys.filter_map(|field| field["path"].as_str()?.split(['[', ']']).nth(1)).collect();
+        let filled = |line: &str| {
+            let Some(hidden) = line.split('\'').find(|path| path.contains("KEY")) else { return format!("{line}\n") };
+            let paths = keys.iter().map(|key| key.trim_matches('"'));
+            let paths: Vec<_> = paths.map(|key| hidden.replace("KEY=VALUE", key).replace("KEY", key)).collect();
+            line.replace(hidden, &paths.join(if line.contains("fields: [") { "', '" } else { "'\n        - '" })) + "\n"
+        };
+        [ignore, throttle] = [ignore, throttle].map(|rule| rule.lines().map(filled).collect());
     }
     let check = run(churnguard().args(["policy", "check"]).arg(file("policy.yaml", shipped() + &throttle + &ignore)));
     if !check.stdout.contains("is valid: mode audit") {
