@@ -22,8 +22,9 @@ pub fn weigh(observed: &Observed<'_>, act: &Act<'_>, fields: &[&Change<'_>]) -> 
         Act::Creation(creation) => {
             Evidence { signs: of_creation(observed, creation), input: creation.input, work: creation.work.news }
         }
-        Act::Removal(Removal { replacement: Some(replacement), author, .. }) => {
-            Evidence { signs: of_replacement(observed, replacement, *author), input: None, work: replacement.work.news }
+        Act::Removal(Removal { replacement: Some(replacement), author, state, .. }) => {
+            let signs = of_replacement(observed, replacement, *author, *state);
+            Evidence { signs, input: None, work: replacement.work.news }
         }
         Act::Event(Recurrence { input, work, .. }) => Evidence { input: *input, work: work.any, ..Evidence::default() },
         Act::BodilessUpdate => Evidence { signs: Signs::default().with(Sign::Bodiless, true), ..Evidence::default() },
@@ -63,12 +64,12 @@ fn of_creation(observed: &Observed<'_>, creation: &Creation) -> Signs {
         .with(Sign::Helper, !(is_answered || (is_own && was_in_vain)) && (stands_empty(age, vacancy) || is_unmissed))
 }
 
-fn of_replacement(observed: &Observed<'_>, replacement: &Replacement, author: Author) -> Signs {
+fn of_replacement(observed: &Observed<'_>, replacement: &Replacement, author: Author, state: Option<State>) -> Signs {
     let Replacement { age, vacancy, previous_age, younger, place_changed, is_family, .. } = *replacement;
     let (is_own, traits) = (author == Author::Creator, observed.traits);
     let pool = if observed.write.is("", "pods") { POOL_OF_PODS } else { POOL };
-    // A pod goes because its node or its namespace went. One that is cleared away as it arrives never had a place.
-    let is_knock_on = (observed.writer.is(Role::Cleaner) && age > SOON)
+    // A pod goes because its node or its namespace went. One that is cleared away before it runs never had a place.
+    let is_knock_on = (observed.writer.is(Role::Cleaner) && age > SOON && state != Some(State::Pending))
         || place_changed.is_some_and(|changed| observed.now - changed <= AFTERMATH);
     // In a pool that follows demand, one place is seldom emptied and filled again while nothing else happens.
     let is_answered = age < SCHEDULE && (!is_own || (vacancy <= SOON && previous_age.is_some() && younger == 0));

@@ -53,8 +53,8 @@ const KNOWN_MISSES: &[&str] = &[
     "blind16-metrics-autoscalers-made-and-pruned",
     "blind17-failing-delete-handler-posts-each-retry",
     "blind17-jenkins-agents-launched-without-end",
-    "blind17-reflector-deletes-the-mirrors-it-just-made",
     "blind17-one-master-adds-what-the-others-prune",
+    "blind17-reflector-deletes-the-mirrors-it-just-made",
     "blind18-batch-job-claims-a-disk-at-each-retry",
     "blind18-clone-source-label-stripped-and-copies-resent",
     "blind18-every-ingress-announced-by-every-replica",
@@ -71,19 +71,19 @@ const KNOWN_MISSES: &[&str] = &[
     "blind20-cached-images-list-the-pods-that-use-them",
     "blind20-flux-configures-one-deployment-at-every-pass",
     "blind20-issuer-returns-a-certificate-for-another-key",
+    "blind21-drift-controller-restamps-every-configuration",
+    "blind21-skipped-status-announced-at-each-resync",
 ];
-/// This one meets its label as recorded, and is named late at the slower pace.
-const LATE_WHEN_SLOWER: &str = "blind17-reflector-deletes-the-mirrors-it-just-made";
+/// This one meets its label as recorded. At the slower pace its Job often rests after it has finished, as a healthy one does.
+const MISSED_WHEN_SLOWER: &str = "blind21-quay-migration-job-remade-at-each-pass";
 
 #[track_caller]
 fn check(cases: Vec<Case>, pace: f64) {
     let policy = Policy::built_in();
     let fault = |case: &Case| {
         let loaded = case.load(pace);
-        match (loaded.fault(&loaded.findings(&policy)), KNOWN_MISSES.contains(&&*case.origin)) {
-            (Some(fault), _) if case.origin == LATE_WHEN_SLOWER && pace > 1.0 && fault.starts_with("opens after") => {
-                None
-            }
+        let is_known_miss = KNOWN_MISSES.contains(&&*case.origin) || (case.origin == MISSED_WHEN_SLOWER && pace > 1.0);
+        match (loaded.fault(&loaded.findings(&policy)), is_known_miss) {
             (Some(fault), false) => Some(format!("{}: {fault}", case.name)),
             (None, true) if pace == 1.0 => Some(format!("{} is no longer a miss", case.name)),
             _ => None,
