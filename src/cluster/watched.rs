@@ -2,9 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::sync::{Semaphore, mpsc};
-
 use compact_str::CompactString;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::{
     api::Failure,
@@ -26,12 +25,12 @@ use crate::{
 
 /// For one kind. Compressed, that holds about 5,000 Nodes.
 const KEPT_BYTES: usize = 16 << 20;
-
-/// Each object as it was last seen, compressed, with the manager that last changed it.
-type Known = Recent<(Box<[u8]>, Option<CompactString>)>;
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// A kind may be installed later.
 const AFTER_ABSENCE: Duration = Duration::from_secs(60);
+
+/// Each object as it was last seen, compressed, with the manager that last changed it.
+type Known = Recent<(Box<[u8]>, Option<CompactString>)>;
 
 impl Cluster {
     pub(super) async fn watch_webhook_configurations(self: Arc<Self>) {
