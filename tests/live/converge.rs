@@ -301,6 +301,23 @@ fn it_never_passes_by_default_and_leaves_no_process_behind() {
 }
 
 #[test]
+fn an_object_without_managed_fields_is_judged_too() {
+    let cluster = widgets::cluster();
+    let annotate =
+        format!("{} -n shop annotate --overwrite serviceaccount bare --field-manager mine", tool("kubectl").display());
+    let bare = cluster
+        .admin
+        .create("/api/v1/namespaces/shop/serviceaccounts", &object("v1", "ServiceAccount", "bare", json!({})))
+        .ok();
+    assert!(bare["metadata"]["managedFields"].is_null());
+    for (value, waste) in [("same", None), ("$$x$$x$$", Some("rewrite serviceaccounts metadata.annotations.token"))] {
+        let mut command = converge(&cluster, "shop", &format!("--allow-noops {QUICK} -- /bin/sh -c"));
+        let run = run(command.arg(format!("{annotate} token={value}; exec /bin/sleep 60")));
+        expect(&run, waste.is_some().into(), waste.as_slice());
+    }
+}
+
+#[test]
 fn a_kopf_operator_passes_when_healthy_and_fails_when_it_makes_a_new_token() {
     let (kopf, cluster) = (python_tool("kopf", "1.45.2"), widgets::cluster());
     namespace(&cluster, "app");

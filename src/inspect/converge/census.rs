@@ -36,6 +36,11 @@ impl Census {
         }
     }
 
+    /// For a write that may have left no trace in its object's managedFields.
+    pub fn credit(&mut self, resource: &str, writer: &Writer) {
+        self.managers.entry(resource.into()).or_default().insert(writer.name().into());
+    }
+
     /// The resources with an object that an operator could be at work on.
     pub fn in_play(&self) -> impl Iterator<Item = &str> {
         let is_someone_s = |name: &String| !is_platform(&named(Some(name)));

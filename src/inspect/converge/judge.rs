@@ -180,6 +180,9 @@ impl<'p> Judge<'p> {
             return;
         }
         self.wrote = Some(now);
+        if is_untracked(write) {
+            self.census.credit(&observed.resource, &writer);
+        }
         changes.retain(|change| {
             let (fields, pattern) = ([change.path.as_str()], pattern_of(change, pattern));
             !self.excuses.covers(&scope.with(Subject { fields: &fields, ..scope.subject }), pattern, now)
@@ -227,7 +230,7 @@ impl<'p> Judge<'p> {
         if is_going || (write.operation == Operation::Delete && traits.state(body) == Some(State::Finished)) {
             return false;
         }
-        if writer.is_anonymous() {
+        if writer.is_anonymous() && !is_untracked(write) {
             let is_platform_s =
                 claims(body).any(|it| is_platform(&it.writer()) && it.covers("metadata.ownerReferences"));
             return !is_platform_s && claims(body).any(|claim| self.cast.is_operator(&claim.writer()));
@@ -296,6 +299,11 @@ impl<'p> Judge<'p> {
             None => _ = self.repeats.insert(hash_of(parts) ^ place, repeat),
         }
     }
+}
+
+/// An object that was made without a field has no managedFields, and no update gives it any.
+fn is_untracked(write: &Write<'_>) -> bool {
+    write.operation == Operation::Update && write.new.iter().flat_map(claims).next().is_none()
 }
 
 /// A change that touches no managedFields entry was made by the owner of its fields. Anyone can remove one.
