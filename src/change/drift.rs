@@ -8,13 +8,18 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{
     field::{Change, ChangeKind, Section, is_image},
     quantity,
-    shuffles::PACKED,
-    timestamps::is_timestamp,
+    shuffles::{PACKED, unordered},
+    timestamps::{is_timestamp, mentions_time, without_times},
 };
-use crate::json::{Kind, Value};
+use crate::{
+    json::{Kind, Value},
+    time::Time,
+};
 
 /// Longer texts are not read word by word.
 const LONGEST: usize = 16 << 10;
+/// Each new value up to this size is read for whether the field has had it before.
+const LONGEST_RECOGNISED: usize = 4 << 10;
 /// A new item is compared with this many of the latest.
 const COMPARED_ITEMS: usize = 16;
 /// The suffix of a generated name is shorter, and says whom a thing is for.
@@ -40,7 +45,7 @@ pub enum Drift {
 pub enum Addition {
     /// It was there already.
     Duplicate,
-    /// It was there already, but for times and the ids in messages.
+    /// It was there already, but for its time and the ids in its messages.
     NearDuplicate,
     Member,
 }
@@ -76,7 +81,27 @@ impl Change<'_> {
             (_, Some(new)) if self.section == Section::Content && new.starts_with(PACKED) => Drift::Real,
             (Some(old), Some(new)) if is_encoded => drift_of_encoded(&old, &new),
             (Some(old), Some(new)) if text(self.before) => drift_of_text(&old, &new),
-            _ => Drift::Real,
+            // Arguments and messages are read like one text. Any other list is one of names.
+            _ => match self.before.zip(self.after).filter(|_| text(self.before)) {
+                Some((old, new)) if new.children().any(is_wording) => drift_of_text(old.raw(), new.raw()),
+                _ => Drift::Real,
+            },
+        }
+    }
+
+    /// A hash of its new value that the times in it and the order of its parts do not affect.
+    pub fn gist(&self, now: Time) -> u64 {
+        let is_read = |value: &Value<'_>| {
+            matches!(value.kind(), Kind::String | Kind::Array) && value.raw().len() <= LONGEST_RECOGNISED
+        };
+        match self.after {
+            Some(item) if self.kind == ChangeKind::Item => gist(item, &[]),
+            Some(value)
+                if self.kind != ChangeKind::Members && is_read(&value) && !self.is_image() && !self.is_echo() =>
+            {
+                unordered(&without_times(&value.as_str().unwrap_or(value.raw().into()), now))
+            }
+            _ => self.to,
         }
     }
 
@@ -93,7 +118,7 @@ impl Change<'_> {
         is_name.then_some(value)
     }
 
-    /// Whether a list gains items, or a text gains more around all that it had.
+    /// Whether a list gains items, or a text gains more and keeps all that it had.
     pub fn grows(&self) -> bool {
         let Some((old, new)) = self.before.zip(self.after).filter(|(old, new)| old.raw().len() < new.raw().len())
         else {
@@ -101,7 +126,7 @@ impl Change<'_> {
         };
         match old.as_str().zip(new.as_str()) {
             _ if self.kind == ChangeKind::Item => false,
-            Some((old, new)) => new.contains(&*old),
+            Some((before, after)) => gained(&before, &after).is_some() || quotes(new, old),
             None => new.kind() == Kind::Array && new.children().count() > old.children().count(),
         }
     }
@@ -109,12 +134,13 @@ impl Change<'_> {
     /// Of a change that grows.
     pub fn addition(&self) -> Addition {
         let Some((old, new)) = self.before.zip(self.after) else { return Addition::Member };
-        let (is_same, is_alike) = if let Some((old, new)) = old.as_str().zip(new.as_str()) {
-            let (head, tail) = new.split_once(&*old).unwrap_or_default();
-            let added = std::cmp::max_by_key(head, tail, |part| part.len());
+        let (is_same, is_alike) = if quotes(new, old) {
+            (true, true)
+        } else if let Some((old, new)) = old.as_str().zip(new.as_str()) {
+            let added = gained(&old, &new).unwrap_or_default();
             let latest = &old[old.ceil_char_boundary(old.len().saturating_sub(LONGEST))..];
-            let is_alike = added.len() <= LONGEST && is_prose(added) && skeleton(latest).contains(&skeleton(added));
-            (latest.contains(added), is_alike)
+            let is_entry = added.len() <= LONGEST && is_prose(added) && mentions_time(added);
+            (latest.contains(added), is_entry && skeleton(latest).contains(&skeleton(added)))
         } else {
             let is_appended =
                 old.children().next().zip(new.children().next()).is_some_and(|(a, b)| outline(a) == outline(b));
@@ -126,7 +152,8 @@ impl Change<'_> {
             let has =
                 |hash: &dyn Fn(Value<'_>) -> u64, added: &Value<'_>| items.iter().any(|it| hash(*it) == hash(*added));
             let is_alike = added.iter().all(|added| has(&outline, added));
-            (is_alike && added.iter().any(|added| has(&|item| item.essence(), added)), is_alike)
+            let is_same = is_alike && added.iter().any(|added| has(&|item| item.essence(), added));
+            (is_same, is_alike && added.iter().any(|added| mentions_time(added.raw())))
         };
         match (is_same, is_alike) {
             (true, _) => Addition::Duplicate,
@@ -136,7 +163,21 @@ impl Change<'_> {
     }
 }
 
-/// A hash of an object's content that numbers, times, random values and the members named in `skipped` do not affect.
+/// Whether a text holds another as a JSON string, as an annotation does that records its whole object.
+fn quotes(new: Value<'_>, old: Value<'_>) -> bool {
+    old.kind() == Kind::String && new.as_str().is_some_and(|text| text.contains(old.raw()))
+}
+
+/// What `new` has around `old`, or in one place within it.
+fn gained<'t>(old: &str, new: &'t str) -> Option<&'t str> {
+    if let Some((head, tail)) = new.split_once(old) {
+        return Some(std::cmp::max_by_key(head, tail, |part| part.len()));
+    }
+    let same = old.floor_char_boundary(old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count());
+    new[same..].strip_suffix(&old[same..])
+}
+
+/// A hash of an object's content that numbers, times, random values, order and the members named in `skipped` do not affect.
 pub fn gist(object: Value<'_>, skipped: &[String]) -> u64 {
     fn of(value: Value<'_>, skipped: &[String], depth: usize) -> u64 {
         let is_kept = |member: &Value<'_>| {
@@ -144,9 +185,9 @@ pub fn gist(object: Value<'_>, skipped: &[String]) -> u64 {
             !(matches!(key, b"metadata" | b"status") || skipped.iter().any(|name| name.as_bytes() == key))
         };
         match value.as_str() {
-            Some(text) if text.len() <= LONGEST && !is_image(value) => (text.split_whitespace())
-                .filter(|word| !is_timestamp(word) && !is_id(word))
-                .fold(0, |hash, word| xxh3_64_with_seed(word.as_bytes(), hash)),
+            Some(text) if text.len() <= LONGEST && !is_image(value) => (text.split(is_word_border))
+                .filter(|word| !word.is_empty() && !is_timestamp(word) && !is_id(word))
+                .fold(0, |hash, word| hash.wrapping_add(xxh3_64_with_seed(word.as_bytes(), 0))),
             None if depth < DEEPEST && matches!(value.kind(), Kind::Object | Kind::Array) => (value.children())
                 .filter(is_kept)
                 .map(|child| xxh3_64_with_seed(child.raw_key(), of(child, skipped, depth + 1)))
@@ -180,7 +221,7 @@ fn drift_of_text(old: &str, new: &str) -> Drift {
     }
     let is_message = is_prose(new) && !new.trim().contains('\n') && !new.starts_with(['{', '[']);
     let [old, new] = [old, new].map(|text| {
-        let words = text.split(|c: char| c.is_whitespace() || "\"',;=()[]{}".contains(c));
+        let words = text.split(|c| is_word_border(c) || c == '=');
         words.map(|word| word.trim_matches(['.', ':'])).filter(|word| !word.is_empty()).collect::<Vec<_>>()
     });
     let is_count = |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) && word.len() < SHORTEST_ID;
@@ -204,6 +245,7 @@ fn drift_of_word(old: &str, new: &str, is_in_message: bool) -> Drift {
     let is_duration = new.starts_with(is_digit) && new.ends_with('s');
     match count(old).zip(count(new)).filter(|_| is_same_but_for_digits) {
         _ if (is_in_message && is_duration) || is_timestamp(new) => Drift::Id,
+        _ if is_image_reference(new) => Drift::Real,
         Some((old, new)) if old.checked_add(1) == Some(new) => Drift::Count,
         Some(_) if new.starts_with(is_digit) => Drift::Measure,
         // A member of a set, such as `node-3`.
@@ -238,6 +280,21 @@ pub fn looks_random(word: &str) -> bool {
     };
     !word.contains(char::is_whitespace)
         && word.split(|c: char| !c.is_ascii_alphanumeric()).any(|part| is_mixed(part) || is_unspeakable(part))
+}
+
+/// A repository with a tag or a digest, and no URL, file or address.
+fn is_image_reference(word: &str) -> bool {
+    let is_tagged = word.rsplit_once('/').is_some_and(|(_, name)| name.contains(':'));
+    is_tagged && !word.starts_with('/') && !word.contains("//")
+}
+
+fn is_word_border(c: char) -> bool {
+    c.is_whitespace() || "\"',;()[]{}".contains(c)
+}
+
+/// Whether a list's item is a flag or a sentence.
+fn is_wording(item: Value<'_>) -> bool {
+    item.as_str().is_some_and(|text| text.starts_with('-') || is_prose(&text))
 }
 
 fn is_prose(text: &str) -> bool {
@@ -296,6 +353,10 @@ mod tests {
             (json!("aB3xZ"), json!("Qwert"), Id),
             (json!("0b5c1f0e-9a57-4e0c-8f1d-3f6c2a7b9d10"), json!("7d1e22aa-03bc-4b7e-a5c4-90ee51c0f3ab"), Id),
             (json!("fetching step 1"), json!("building step 2"), Real),
+            (json!(["-v", "--token=9f3b7c1d2e"]), json!(["-v", "--token=41d0c7e9b2"]), Id),
+            (json!(["web-x8tmv"]), json!(["web-c6k52"]), Real),
+            (json!("example.org/app:4f2a9c1"), json!("example.org/app:9c0e7b3"), Real),
+            (json!("https://example.org:8443/4f2a9c1"), json!("https://example.org:8443/9c0e7b3"), Id),
             (json!("1.31.4"), json!("1.31.5"), Real),
             (json!("10.0.0.7"), json!("10.0.3.9"), Real),
             (json!("a 10.0.0.7\nb 10.0.0.8"), json!("a 10.0.0.7\nb 10.0.0.9"), Real),
@@ -326,6 +387,12 @@ mod tests {
             (json!("-a -b"), json!("-a -b -b"), Duplicate),
             (json!("bad <bad <> value> value"), json!("bad <bad <bad <> value> value> value"), Duplicate),
             (json!("one"), json!("one,two"), Member),
+            (json!("{ a; }"), json!("{ a; a; }"), Duplicate),
+            (json!("{ a; }"), json!("{ a; b; }"), Member),
+            (json!(r#"{"last":"{}"}"#), json!(r#"{"last":"{\"last\":\"{}\"}"}"#), Duplicate),
+            (json!("10.0.0.1 node-1\n"), json!("10.0.0.1 node-1\n10.0.0.2 node-2\n"), Member),
+            (json!(["allow 10.0.1.0/24"]), json!(["allow 10.0.1.0/24", "allow 10.0.2.0/24"]), Member),
+            (json!("08:00:01 try 1\n"), json!("08:00:01 try 1\n08:00:09 try 2\n"), NearDuplicate),
         ] {
             let found = judge("a", [old, new.clone()], |change| (change.grows(), change.addition()));
             assert_eq!(found, (true, expected), "{new}");

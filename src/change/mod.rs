@@ -18,5 +18,5 @@ pub use drift::{Addition, Drift, gist, looks_random};
 pub use field::{Change, ChangeKind, Section};
 pub use list::ListKey;
 pub use path::{Locator, PathPart, parts_of, push_key};
-pub use timestamps::{is_timestamp, timeless};
+pub use timestamps::is_timestamp;
 pub use walk::is_volatile;

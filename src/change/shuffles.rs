@@ -23,6 +23,11 @@ pub(super) fn differ_only_in_order(old: Value<'_>, new: Value<'_>, may_be_encode
     if (old.raw().len() != new.raw().len() && !is_packed) || old.raw().len() > LONGEST {
         return false;
     }
+    if (old.kind(), new.kind()) == (Kind::Array, Kind::Array) && old.children().count() == new.children().count() {
+        let is_text_shuffle =
+            |(a, b): (Value<'_>, Value<'_>)| a.as_str().zip(b.as_str()).is_some_and(|(a, b)| is_shuffle(&a, &b));
+        return old.children().zip(new.children()).filter(|(a, b)| !a.same_bytes(*b)).all(is_text_shuffle);
+    }
     let Some((old, new)) = old.as_str().zip(new.as_str()) else { return false };
     let is_encoded_shuffle =
         || decoded(&old).is_some_and(|old| decoded(&new).is_some_and(|new| is_shuffle(&old, &new)));
@@ -38,17 +43,24 @@ fn decoded(text: &str) -> Option<String> {
     unpacked.filter(|text| (text.len() as u64) < LONGEST_UNPACKED)
 }
 
-/// Whether a list without keys has its items in another order. One that is built anew may have new stamps too.
+/// Whether a list without keys has its items in another order. Items that are built anew may have new stamps too, and lists
+/// in a new order.
 pub(super) fn is_shuffled_list(old: Value<'_>, new: Value<'_>, now: Time) -> bool {
     let is_permuted = |hash: &dyn Fn(Value<'_>) -> u64| {
         let [old, new] = [old, new].map(|list| sequence(list, hash));
         old != new && old.into_iter().fold(0, u64::wrapping_add) == new.into_iter().fold(0, u64::wrapping_add)
     };
-    let unstamped = |item: Value<'_>| item.essence_without(|member| is_stamp(member, now));
+    let rebuilt = |item: Value<'_>| {
+        let members = item.children().filter(|member| !member.is_void() && !is_stamp(*member, now));
+        members.map(|member| xxh3_64_with_seed(member.raw_key(), unordered_json(member, 0))).fold(0, u64::wrapping_add)
+    };
     // A history drops an entry at one end, and gains one like it at the other.
     let moves_along =
         |from: Value<'_>, to: Value<'_>| from.children().skip(1).zip(to.children()).all(|(a, b)| a.same_bytes(b));
-    is_permuted(&|item| item.essence()) || (!moves_along(old, new) && !moves_along(new, old) && is_permuted(&unstamped))
+    let may_be_rebuilt = || {
+        old.children().chain(new.children()).all(Value::is_object) && !moves_along(old, new) && !moves_along(new, old)
+    };
+    is_permuted(&|item| item.essence()) || (may_be_rebuilt() && is_permuted(&rebuilt))
 }
 
 /// A hash for each item. That of an argument is bound to the flag before it.
@@ -69,7 +81,7 @@ fn is_shuffle(old: &str, new: &str) -> bool {
 }
 
 /// A hash that the order of parts does not affect. Moving a value to another key or section does.
-fn unordered(text: &str) -> u64 {
+pub(super) fn unordered(text: &str) -> u64 {
     if let Some(json) = text.trim_start().starts_with(['{', '[']).then(|| Document::parse(text.into()).ok()).flatten() {
         return unordered_json(json.root(), 0);
     }
@@ -87,16 +99,24 @@ fn unordered(text: &str) -> u64 {
     sum
 }
 
-/// Only a line that lists items may have its words in any order.
+/// Only a line that lists items may have its words in any order. In any other, only the `key=value` pairs may move.
 fn unordered_line(line: &str) -> u64 {
     let (line, hash) = (line.trim_end_matches(','), |text: &str| xxh3_64_with_seed(text.as_bytes(), 0));
     if !line.contains([',', ';', '[']) {
-        return hash(line);
+        let is_pair = |word: &str| word.trim_matches('=').contains('=');
+        let (pairs, words) =
+            (line.split(' ').filter(|word| is_pair(word)), line.split(' ').filter(|word| !is_pair(word)));
+        return pairs
+            .map(hash)
+            .fold(words.fold(0, |all, word| xxh3_64_with_seed(word.as_bytes(), all)), u64::wrapping_add);
     }
     // In `hosts=a,b` the first item follows a key. In `a=1,b=2` each has its own.
     let has_pairs = line.matches('=').count() > 1 || line.matches(": ").count() > 2;
     let is_border = |c: char| matches!(c, ',' | ';' | '[' | ']') || (!has_pairs && matches!(c, ' ' | '='));
-    line.split(is_border).map(|item| hash(item.trim())).fold(0, u64::wrapping_add)
+    // In `gates=a=1,b=2` the first pair follows a key too.
+    let first_key = line.split([',', ';', '[']).next().and_then(|first| first.rsplit_once('=')).unwrap_or_default().0;
+    let (key, items) = line.split_at(first_key.rfind(['=', ' ']).filter(|_| has_pairs).map_or(0, |at| at + 1));
+    items.split(is_border).map(|item| hash(item.trim())).fold(hash(key), u64::wrapping_add)
 }
 
 fn unordered_json(value: Value<'_>, depth: usize) -> u64 {
@@ -124,6 +144,10 @@ mod tests {
             ("--hosts=a,b,c", "--hosts=c,a,b", true),
             ("a=1,b=2", "b=2,a=1", true),
             ("a=1,b=2", "a=2,b=1", false),
+            ("--gates=a=1,b=2", "--gates=b=2,a=1", true),
+            ("--gates=a=1,b=2", "--gates=a=2,b=1", false),
+            ("java -Da=1 -Db=2 -jar app", "java -Db=2 -Da=1 -jar app", true),
+            ("java -Da=1 -Db=2 -jar app", "java -Da=2 -Db=1 -jar app", false),
             ("from a to b", "from b to a", false),
             ("12", "21", false),
             (r#"{"a":1,"b":[2,3]}"#, r#"{"b":[3,2],"a":1}"#, true),

@@ -6,7 +6,6 @@ use k8s_openapi::jiff::{
     fmt::{rfc2822, strtime},
     tz::Offset,
 };
-use smallvec::SmallVec;
 
 use crate::{
     json::{Kind, Value},
@@ -15,7 +14,6 @@ use crate::{
 
 /// Longer strings are compared as plain values.
 const LONGEST: usize = 64 * 1024;
-const LONGEST_NAME: usize = 256;
 /// A number counts as a Unix time only this close to the present, since sizes and ids look the same.
 const NEAR_SECONDS: i64 = 30 * 24 * 3600;
 
@@ -37,7 +35,7 @@ impl Piece<'_> {
 /// Whether two unequal values are equal but for the times in them.
 pub(super) fn differ_only_in_times(old: Value<'_>, new: Value<'_>, now: Time) -> bool {
     if old.kind() != new.kind()
-        || !matches!(old.kind(), Kind::String | Kind::Number)
+        || !matches!(old.kind(), Kind::String | Kind::Number | Kind::Array)
         || old.raw().len().max(new.raw().len()) > LONGEST
     {
         return false;
@@ -56,11 +54,13 @@ pub(super) fn moves_far(old: Value<'_>, new: Value<'_>, now: Time) -> bool {
     })
 }
 
-/// A hash of a short string that the times in it do not affect.
-pub fn timeless(value: Value<'_>, now: Time) -> Option<u64> {
-    let text = value.as_str().filter(|text| text.len() <= LONGEST_NAME)?;
-    let bytes = pieces(&text, now).filter_map(Piece::byte).collect::<SmallVec<[u8; LONGEST_NAME]>>();
-    Some(xxhash_rust::xxh3::xxh3_64(&bytes))
+pub(super) fn without_times(text: &str, now: Time) -> String {
+    String::from_utf8(pieces(text, now).filter_map(Piece::byte).collect()).unwrap_or_default()
+}
+
+/// Whether it has a date or a time of day in it.
+pub(super) fn mentions_time(text: &str) -> bool {
+    pieces(text, Time(0)).any(|piece| piece.byte().is_none())
 }
 
 /// Whether it is a time that has come, and so no expiry or deadline.

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::thresholds::{MOMENT, RESYNC, STEPS_ALONE, TIMER_JITTER, are_alike};
 use crate::{
-    change::{Addition, Change, ChangeKind, Drift, gist, timeless},
+    change::{Addition, Change, ChangeKind, Drift, gist},
     json::Value,
     key::FieldKey,
     time::{Span, Time},
@@ -36,8 +36,11 @@ pub struct Moves {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Step {
     pub field: FieldKey,
+    /// A value that the field has had, but for a time or an order, takes the fingerprint that it had then.
     from: u64,
     to: u64,
+    /// Of the new value as it is spelled.
+    exact: u32,
     is_item: bool,
     /// Exactly reverses the step that the same process made just before.
     cancels: bool,
@@ -47,7 +50,7 @@ pub struct Step {
     is_noise: bool,
     /// Its value is a name, or a list's item, that the field has not had in any spelling.
     is_stranger: bool,
-    /// Stands for the value, without the times in a name, or the times and ids in an item.
+    /// Stands for the new value without its times and its order, and for an item without its ids too.
     gist: u32,
     at: Option<Time>,
     /// For a number: 1 if it rose, and -1 if it fell.
@@ -127,6 +130,10 @@ impl Moves {
         let only_echoes = changes.iter().all(Change::is_echo);
         for (position, change) in changes.iter().enumerate().take(MAX_FOLLOWED) {
             let mut step = Step::of(change, (!observed.write.is_untimed).then_some(observed.now), observed.wall);
+            // A stamped report, or a handshake, is meant to be new each time.
+            if !change.is_descriptive() {
+                step.recognise(track(change.field));
+            }
             let track = Some(track(change.field)).filter(|track| step.continues(track)).unwrap_or_default();
             let opponents = step.judge(change.kind, track, &observed.writer);
             let is_read = step.kind == Move::New && !change.is_cosmetic() && position < MAX_READ;
@@ -150,6 +157,7 @@ impl Step {
         field: FieldKey(0),
         from: 0,
         to: 0,
+        exact: 0,
         is_item: false,
         cancels: false,
         kind: Move::New,
@@ -163,21 +171,30 @@ impl Step {
     };
 
     fn of(change: &Change<'_>, at: Option<Time>, wall: Time) -> Self {
-        let is_item = change.kind == ChangeKind::Item;
-        let name = change.name();
-        let gist = name.and_then(|name| if is_item { Some(gist(name, &[])) } else { timeless(name, wall) });
         Self {
             field: change.field,
             from: change.from,
             to: change.to,
-            is_item,
+            exact: change.to as u32,
+            is_item: change.kind == ChangeKind::Item,
             is_noise: change.is_cosmetic(),
-            is_stranger: name.is_some(),
-            gist: gist.unwrap_or(change.to) as u32,
+            is_stranger: change.name().is_some(),
+            gist: change.gist(wall) as u32,
             at,
             direction: change.numbers().map_or(0, |(old, new)| new.total_cmp(&old) as i8),
             grown: change.grows().into(),
             ..Self::UNFOLLOWED
+        }
+    }
+
+    /// Writers that stamp or shuffle their values never repeat one exactly.
+    fn recognise(&mut self, track: &Track) {
+        let Some((last, _)) = track.last().filter(|_| !self.is_item) else { return };
+        if last.exact == self.from as u32 {
+            self.from = last.to;
+        }
+        if let Some((earlier, _)) = track.iter().rfind(|(it, _)| it.gist == self.gist && last.gist != self.gist) {
+            self.to = earlier.to;
         }
     }
 
@@ -187,7 +204,7 @@ impl Step {
         let is_assigned = |value: Value<'_>| traits.assigned.iter().any(|name| name.as_bytes() == value.raw_key());
         let is_assigned_anew = change.before.and(change.after).is_some_and(is_assigned);
         let drift = if is_back || is_assigned_anew { Drift::Id } else { change.drift(write.is("", "secrets")) };
-        self.is_noise = drift <= Drift::Id || (self.grown > 0 && change.addition() != Addition::Member);
+        self.is_noise = drift <= Drift::Id || (self.grown > 1 && change.addition() != Addition::Member);
         if self.direction == 0 && matches!(drift, Drift::Count | Drift::Measure) {
             self.direction = change.direction_in_text();
         }

@@ -183,11 +183,6 @@ impl<'a> Value<'a> {
         if self.is_void() { 0 } else { self.hash(Self::essence) }
     }
 
-    /// The essence of a map without some of its own members, or of any other value as it is.
-    pub fn essence_without(self, is_left_out: impl Fn(Self) -> bool) -> u64 {
-        self.hash(|child| if self.is_object() && is_left_out(child) { 0 } else { child.essence() })
-    }
-
     /// Whether it is null, or an empty list or map.
     pub fn is_void(self) -> bool {
         self.is_empty() && matches!(self.kind(), Kind::Null | Kind::Array | Kind::Object)
