@@ -61,7 +61,7 @@ pub struct Work {
 pub struct Creation {
     /// The object that had this name before.
     pub predecessor: Option<Predecessor>,
-    /// It differs in content from its predecessor, or from the sibling before it.
+    /// It differs in content from its latest predecessors, or from the latest siblings in a pile.
     pub is_different: bool,
     /// When its owner was last given something new.
     pub input: Option<Time>,
@@ -86,7 +86,7 @@ pub struct Siblings {
     pub is_family: bool,
     /// Seen created and not seen removed.
     pub live: u32,
-    /// Since when none has been removed, or has finished its work. `None` if one has.
+    /// Since when none has been removed or has finished its work, if they have become many in that time.
     pub piling_since: Option<Time>,
     /// How many have failed since one last finished or was removed.
     pub failed: u32,

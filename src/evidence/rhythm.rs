@@ -65,12 +65,13 @@ impl Rhythm {
         (self.burst_began, self.gaps_in_burst) = (now, 0);
     }
 
-    /// A gap as long as two of the usual pauses is taken to hold a lost write, though not twice in a row.
+    /// A gap as long as two or three of the usual pauses is taken to hold a lost write, though not twice in a row.
+    /// A lost removal also hides the next one, whose child is not known to be a replacement.
     fn pause(&self, gap: Span) -> Span {
         let [last, earlier, third, _] = self.pauses;
         let is_steady = are_alike(last, if third == Span::ZERO { earlier } else { third }, 5);
-        let is_double = is_steady && gap <= LONGEST_PERIOD && are_alike(gap, last + earlier, 5);
-        if is_double && !self.has_skipped { last } else { gap }
+        let fits = [1, 2].into_iter().any(|lost| are_alike(gap, last + earlier * lost, 5));
+        if is_steady && fits && gap <= LONGEST_PERIOD && !self.has_skipped { last } else { gap }
     }
 
     /// A retry that has backed off stays at its longest pause. A lost write joins two pauses, and ends only a short run.

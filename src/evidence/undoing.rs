@@ -50,8 +50,7 @@ impl Undoing<'_> {
 
     /// One side may grant what the other releases. What is fought over is put back at once instead.
     fn is_handed_over(&self) -> bool {
-        let is_at_leisure =
-            self.with_its_list().any(|it| it.stood[1].is_some()) && self.stood().all(|span| span > MOMENT);
+        let is_at_leisure = self.with_its_list().any(|it| it.stood[1].is_some()) && self.is_unhurried();
         let is_grant = |Followed { change, trend, stood, .. }: &Followed<'_>| match () {
             () if !trend.is_for_someone_new => false,
             () if change.is_of_list() => is_at_leisure,
@@ -73,7 +72,7 @@ impl Undoing<'_> {
             trend.has_third_value && (change.is_descriptive() || (step.novelty == Novelty::Familiar && !trend.wanders));
         (change.is_descriptive() && trend.wanders)
             || (has_stages && self.keeps_no_time())
-            || self.all.iter().any(is_demand)
+            || (self.all.iter().any(is_demand) && self.is_unhurried())
     }
 
     /// It takes off a mark that is put on now and then to ask for work. That is done elsewhere, or moves a label on.
@@ -85,6 +84,10 @@ impl Undoing<'_> {
         (change.section == Section::Metadata && change.is_descriptive() && change.after.is_none())
             && (asked <= SOON && absent >= RESYNC)
             && ((has_worked && change.path.starts_with("metadata.annotations")) || self.all.iter().any(moves_label))
+    }
+
+    fn is_unhurried(&self) -> bool {
+        self.stood().all(|span| span > MOMENT)
     }
 
     /// A program that does not answer at once waits for its timer. People and load keep no time.

@@ -50,7 +50,13 @@ pub fn weigh(observed: &Observed<'_>, update: &Update<'_>, fields: &[&Change<'_>
         Move::Flap | Move::HandOff => of_return(first, &all, signs),
         Move::New => {
             let is_quick = is_within(first.stood[0], SOON);
-            let readings = all.iter().filter(|it| it.is_own).filter_map(|it| reading(observed, it, rolls, is_quick));
+            // A number in an annotation, such as a serial or a size, only describes the content.
+            let describes =
+                |it: &Followed<'_>| it.change.section > change.section && it.trend.drift == Some(Drift::Measure);
+            let readings = all
+                .iter()
+                .filter(|it| it.is_own && !describes(it))
+                .filter_map(|it| reading(observed, it, rolls, is_quick));
             let readings = readings.fold(Signs::default(), |all, sign| all.with(sign, true));
             (signs.with(Sign::Progress, readings.has(Sign::Progress)).with(Sign::News, readings.has(Sign::News)))
                 .with(Sign::Noise, readings == Signs::default().with(Sign::Noise, true))

@@ -40,10 +40,12 @@ fn of_creation(observed: &Observed<'_>, creation: &Creation) -> Signs {
             .with(Sign::Unwanted, has(|siblings| siblings.wanted.is_some() || siblings.failed >= FAILED_PILE)))
         .with(Sign::Ownerless, has(|siblings| siblings.is_family));
     };
-    // A helper does some work before it goes.
-    let (had_finished, was_in_vain) =
-        (*state == Some(State::Finished), matches!(state, Some(State::Pending | State::Failed)));
     let (age, vacancy) = (born.map_or(Span::ZERO, |born| *deleted - born), observed.now - *deleted);
+    // A helper does some work before it goes. What goes at once may be a probe, unless it is a part of something.
+    let is_part = || observed.write.new.as_ref().is_some_and(|new| new.metadata.owner().is_some());
+    let is_undone = born.is_some() && age < MOMENT && !deleter.is_unknown() && is_part();
+    let (had_finished, was_in_vain) =
+        (*state == Some(State::Finished), state.map_or(is_undone, |state| state != State::Finished));
     let (is_own, is_manual) =
         (deleter.user == observed.writer.user, deleter.is_interactive() || observed.writer.is_interactive());
     // An applier puts back whatever is missing, if only at its next pass.
@@ -51,8 +53,8 @@ fn of_creation(observed: &Observed<'_>, creation: &Creation) -> Signs {
         && (!is_own || deleter.is_unknown())
         && (observed.writer.is(Role::Applier) || (!is_own && (vacancy <= SOON || (age <= SOON && !had_finished))));
     let has_rested = finished.or(*born).is_some_and(|since| observed.now - since > REST);
-    // Whoever needs an object puts it back soon. One that serves for long may take a while to make.
-    let is_unmissed = vacancy >= RESYNC || (vacancy > SOON && age >= SLOW);
+    // Whoever needs an object puts it back soon. After another's deletion that may take a pass, unless it served for long.
+    let is_unmissed = vacancy >= RESYNC || (vacancy > SOON && (is_own || age >= SLOW));
     // A watch may have lost the release that a hook belongs to.
     let is_hook = observed.writer.is_unknown() && observed.write.new.as_ref().is_some_and(Body::is_hook);
     signs

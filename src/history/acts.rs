@@ -18,7 +18,6 @@ use crate::{
     software::Role,
     store::Kept,
     text::hash_of,
-    time::Time,
     write::{Body, Event, ObjectRef, Observed, Operation, Outcome, State, Write, labels_of},
 };
 
@@ -122,8 +121,14 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         let is_owned =
             had_owner || object.owner().is_some() || (write.new.is_none() && observed.writer.is(Role::Platform));
         let is_managed_pod = write.is("", "pods") && is_owned;
-        // What went with its namespace is a new object in the next one. If that is a loop, it is the namespace's.
-        let went_alone = |it: &Predecessor| self.namespace_deleted(write).is_none_or(|at| it.deleted - at > AFTERMATH);
+        // What went with its namespace or its owner is a new object under the next one. If that is a loop, it is theirs.
+        let went = |it: &mut ObjectHistory<A, C>| {
+            it.life().deleted().filter(|_| it.life().presence() != Presence::Terminating)
+        };
+        let above = [Some(namespace_of(write)), object.owner().map(ObjectRef::key)].into_iter().flatten();
+        let went_alone = |it: &Predecessor| {
+            above.filter_map(|key| self.objects.peek(key, went)?).all(|at| it.deleted - at > AFTERMATH)
+        };
         let predecessor = predecessor.filter(|it| !is_managed_pod && went_alone(it));
         let selected = |new| observed.traits.selector(new).map_or(0, Value::essence);
         let content = || write.new.as_ref().map(|new| gist(new.value, &observed.traits.assigned) ^ selected(new));
@@ -146,10 +151,6 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             work: self.passes.work_of(observed),
             siblings,
         })
-    }
-
-    fn namespace_deleted(&self, write: &Write<'_>) -> Option<Time> {
-        self.objects.peek(ObjectKey::of("", "namespaces", "", &write.namespace), |it| it.life().deleted())?
     }
 
     /// The object's owner or, without one, what stands for its family.
@@ -220,7 +221,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             younger: siblings.younger_than(child),
             trigger: if is_passed_on { Trigger::Owner } else { Trigger::Unknown },
             is_outdated: input > Some(child.born),
-            place_changed: node_changed.max(self.namespace_deleted(write)),
+            place_changed: node_changed.max(self.objects.peek(namespace_of(write), |it| it.life().deleted()).flatten()),
             work: self.passes.work_of(observed),
             overlap: overlap.flatten(),
         })
@@ -245,4 +246,8 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         }
         history
     }
+}
+
+fn namespace_of(write: &Write<'_>) -> ObjectKey {
+    ObjectKey::of("", "namespaces", "", &write.namespace)
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::gists::Gists;
 use crate::{
     evidence::{
         Siblings,
@@ -16,18 +17,16 @@ use crate::{
 
 const MAX_VACANCIES: usize = 128;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Children {
     /// Seen created and not seen removed.
     live: u32,
-    /// `None` once one has been removed or has finished its work, so that they do not just pile up.
-    piling_since: Option<Time>,
+    pile: Pile,
     /// How many have failed since one last finished or was removed.
     failed: u32,
     /// When one last finished.
     finished: Option<Time>,
-    /// Of the latest child in a pile.
-    gist: Option<u64>,
+    gists: Gists,
     vacancies: VecDeque<Vacancy>,
     /// Creations that were counted since the owner was last seen.
     unconfirmed: u32,
@@ -36,6 +35,15 @@ pub struct Children {
     births: (u32, Time, u32),
     /// When the latest was removed, at what age, and how many there had been.
     removal: Option<(Time, Span, u32)>,
+}
+
+/// The children that were made since one was last removed, or finished its work.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Pile {
+    size: u32,
+    since: Time,
+    /// As many as an earlier pile had before it was dealt with, or as the owner may have asked for.
+    expected: u32,
 }
 
 /// The place of a child that was removed and is not yet replaced.
@@ -47,8 +55,9 @@ struct Vacancy {
 }
 
 /// What becomes of the owner's creations.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 enum Outlook {
+    #[default]
     Stored,
     /// The latest was not allowed, so a failure that the owner reports is churnguard's own doing.
     Refused,
@@ -77,9 +86,7 @@ impl Child {
 
 impl Children {
     pub fn new(now: Time) -> Self {
-        let (live, failed, finished, gist, vacancies, unconfirmed, removal) = Default::default();
-        let (piling_since, outlook, births) = (Some(now), Outlook::Stored, (0, now, 0));
-        Self { live, piling_since, failed, finished, gist, vacancies, unconfirmed, outlook, births, removal }
+        Self { births: (0, now, 0), ..Self::default() }
     }
 
     /// When one last came or went.
@@ -91,18 +98,22 @@ impl Children {
         self.finished
     }
 
-    /// A creation is being judged, and `add` follows unless it is refused. Says whether it differs from the last of a pile.
+    /// A creation is being judged, and `add` follows unless it is refused. Says whether it brings a pile new content.
     pub fn on_attempt(&mut self, gist: impl FnOnce() -> Option<u64>) -> bool {
         if self.outlook == Outlook::Stored {
             self.outlook = Outlook::Refused;
         }
-        let is_pile = (self.piling_since.is_some() && self.live + 1 >= PILE) || self.failed + 1 >= FAILED_PILE;
-        let gist = is_pile.then(gist).flatten();
-        std::mem::replace(&mut self.gist, gist).zip(gist).is_some_and(|(old, new)| old != new)
+        let is_pile = self.piling_since().is_some() || self.failed >= FAILED_PILE;
+        self.gists.note(is_pile.then(gist).flatten())
     }
 
     pub fn as_siblings(&self, owner: Box<ObjectRef>, is_family: bool, wanted: Option<u32>) -> Siblings {
-        Siblings { owner, is_family, live: self.live, piling_since: self.piling_since, failed: self.failed, wanted }
+        Siblings { owner, is_family, live: self.live, piling_since: self.piling_since(), failed: self.failed, wanted }
+    }
+
+    fn piling_since(&self) -> Option<Time> {
+        let Pile { size, since, expected } = self.pile;
+        (size.min(self.live) >= expected.saturating_mul(2).saturating_add(PILE)).then_some(since)
     }
 
     /// Takes back the latest creations if the owner says that they failed. Those before them exist.
@@ -120,7 +131,8 @@ impl Children {
 
     pub fn add(&mut self, place: u32, now: Time) -> Child {
         if self.outlook != Outlook::Failing {
-            self.live = self.live.saturating_add(1);
+            (self.live, self.pile.size) = (self.live.saturating_add(1), self.pile.size.saturating_add(1));
+            self.pile.since = if self.pile.size == 1 { now } else { self.pile.since };
             (self.unconfirmed, self.outlook) = (self.unconfirmed.saturating_add(1), Outlook::Stored);
         }
         self.vacancies.retain(|vacancy| now - vacancy.since <= AFTERMATH);
@@ -138,10 +150,21 @@ impl Children {
     /// One of them has come to this end, or with `None`, something is dealing with it.
     pub fn on_progress(&mut self, state: Option<State>, now: Time) {
         match state {
-            Some(State::Failed) => self.failed = self.failed.saturating_add(1),
-            Some(State::Finished) => (self.piling_since, self.failed, self.finished) = (None, 0, Some(now)),
-            _ => self.piling_since = None,
+            Some(State::Failed) => return self.failed = self.failed.saturating_add(1),
+            Some(State::Finished) => (self.failed, self.finished) = (0, Some(now)),
+            _ => {}
         }
+        self.end_pile();
+    }
+
+    fn end_pile(&mut self) {
+        let size = std::mem::take(&mut self.pile.size);
+        self.expecting(size);
+    }
+
+    pub fn expecting(&mut self, count: u32) -> &mut Self {
+        self.pile.expected = self.pile.expected.max(count);
+        self
     }
 
     /// One that its owner had let go of has been removed.
@@ -162,7 +185,8 @@ impl Children {
     pub fn remove(&mut self, child: Option<Child>, born: Option<Time>, place: u32, now: Time) {
         self.live = self.live.saturating_sub(1);
         self.removal = Some((now, born.map_or(LONGEST_PERIOD, |born| now - born), self.births.2));
-        (self.piling_since, self.failed) = (None, 0);
+        self.failed = 0;
+        self.end_pile();
         if self.vacancies.len() == MAX_VACANCIES {
             self.vacancies.pop_front();
         }

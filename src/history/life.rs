@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::gists::Gists;
 use crate::{
     evidence::{Predecessor, thresholds::LONGEST_PERIOD},
     time::Time,
@@ -10,8 +11,8 @@ use crate::{
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Life {
     presence: Presence,
-    /// Of the content with which it was created, if it took its name from a deleted object.
-    recreated_as: Option<u64>,
+    /// Empty unless it took its name from a deleted object.
+    recreated_as: Gists,
     /// When it was first seen to have finished. Only kept for a recreation.
     finished: Option<Time>,
     /// One deletion makes several reviews, and only the first counts.
@@ -35,7 +36,7 @@ impl Life {
     }
 
     pub fn was_recreated(&self) -> bool {
-        self.recreated_as.is_some()
+        !self.recreated_as.is_empty()
     }
 
     /// The object that had this name, if it is gone and was deleted lately.
@@ -64,9 +65,9 @@ impl Life {
         self.finished.get_or_insert(now);
     }
 
-    /// `gist` is given for a recreation. Says whether the content differs from that of the one before.
+    /// `gist` is given for a recreation. Says whether its content is new.
     pub fn on_creation(&mut self, gist: Option<u64>) -> bool {
-        std::mem::replace(&mut self.recreated_as, gist).zip(gist).is_some_and(|(before, now)| before != now)
+        self.recreated_as.note(gist)
     }
 
     /// `deletion` is `None` where its start was missed. After one that is not `is_final`, the next begins again.

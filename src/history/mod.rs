@@ -18,6 +18,7 @@ mod catalog;
 mod children;
 mod events;
 mod fields;
+mod gists;
 mod idle;
 mod life;
 mod object;

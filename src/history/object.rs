@@ -74,6 +74,8 @@ pub struct ObjectHistory<A, C> {
     /// Its place among its owner's children, if its creation was seen.
     child: Option<Child>,
     wanted_pods: Option<u32>,
+    /// How many children of any kind it may be asking for.
+    size: u32,
     children: Vec<(ResourceKey, Children)>,
     /// A Scale has no labels.
     #[serde(skip)]
@@ -201,7 +203,7 @@ impl<A: Default, C: Default> ObjectHistory<A, C> {
             self.children.push((resource, Children::new(now)));
             self.children.len() - 1
         });
-        &mut self.children[position].1
+        self.children[position].1.expecting(self.size)
     }
 
     /// Another object has the name now. `inherit` says what it keeps of the attachment.
@@ -237,7 +239,7 @@ impl<A: Default, C: Default> ObjectHistory<A, C> {
         if self.node.is_none() && write.is("", "pods") {
             self.node = body.node().map(|node| ObjectKey::of("", "nodes", "", &node));
         }
-        self.wanted_pods = observed.traits.wanted_pods(body);
+        (self.wanted_pods, self.size) = (observed.traits.wanted_pods(body), observed.traits.size(body));
         self.children.iter_mut().for_each(|(_, children)| children.on_owner_seen(body.value, self.wanted_pods));
 
         let is_as_before = |old: &Body<'_>| {

@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     change::{Diff, Locator},
-    evidence::{Act, Author, Removal, thresholds::AFTERMATH},
+    evidence::{
+        Act, Author, Removal,
+        thresholds::{AFTERMATH, SOON},
+    },
     key::{FieldKey, NamespaceKey, ObjectKey, UidKey, UserKey},
     store::{Activity, Entry, Kept, Size, Store},
     time::{Span, Time},
@@ -164,9 +167,13 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         charges: C,
         on_settled: impl FnMut(&mut A, Settled<C>),
     ) {
+        // What is made again is filled in again, and that is no news.
+        let is_remade = past.object.life().was_recreated() && past.born(observed) >= Some(observed.now - SOON);
         match &act {
-            Act::Update(update) if update.has_news() => self.passes.on_work(observed, true),
-            Act::Update(update) if update.has_first_change() => self.passes.on_work(observed, false),
+            Act::Update(update) if update.has_news() && !is_remade => self.passes.on_work(observed, true),
+            Act::Update(update) if update.has_news() || update.has_first_change() => {
+                self.passes.on_work(observed, false)
+            }
             Act::Creation(creation) => {
                 self.passes.on_work(observed, creation.is_different);
                 observed.write.new.iter().for_each(|new| self.note_workload(observed, new));

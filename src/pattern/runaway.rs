@@ -8,7 +8,7 @@ use super::{
 use crate::{
     evidence::{
         Act, Creation, Siblings,
-        thresholds::{AFTERMATH, FAILED_PILE, PILE, SPARE_PODS, UNATTENDED},
+        thresholds::{AFTERMATH, FAILED_PILE, SPARE_PODS, UNATTENDED},
     },
     write::Observed,
 };
@@ -38,10 +38,7 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
     let long_enough = if *is_family { UNATTENDED } else { AFTERMATH };
     let is_surplus = match wanted {
         Some(wanted) => *live >= wanted.saturating_mul(2).saturating_add(SPARE_PODS),
-        None => {
-            *failed >= FAILED_PILE
-                || (*live >= PILE && piling_since.is_some_and(|since| observed.now - since >= long_enough))
-        }
+        None => *failed >= FAILED_PILE || piling_since.is_some_and(|since| observed.now - since >= long_enough),
     };
     is_surplus.then(|| Occurrence {
         related: Some(owner),
@@ -96,7 +93,7 @@ mod tests {
 
     #[test]
     fn it_begins_well_past_the_wanted_count_where_its_kind_declares_one() {
-        for (kind, first) in [("ReplicationController", 14), ("Widget", 50)] {
+        for (kind, first) in [("ReplicationController", 14), ("Widget", 54)] {
             let mut script = Script::new();
             script.put("a", &format!("{}s/main", kind.to_lowercase()), json!({"spec": {"replicas": 2}}));
             assert_eq!((0..99).position(|number| script.spawn("a", kind, number) == "runaway"), Some(first), "{kind}");

@@ -30,6 +30,8 @@ pub struct Traits {
     /// It asks for no more pods than the largest of these.
     #[serde(default)]
     wanted_pods: Vec<String>,
+    /// It may ask for this many children of any kind. That is a guess, so it only excuses them.
+    size: Option<String>,
     /// It is a pod or a machine, or runs some for as long as it exists.
     #[serde(default)]
     pub runs: bool,
@@ -86,18 +88,29 @@ impl Traits {
     }
 
     pub fn wanted_pods(&self, body: &Body<'_>) -> Option<u32> {
-        let count = |path: &String| u32::try_from(path.split('.').try_fold(body.value, Value::get)?.as_i64()?).ok();
-        self.wanted_pods.iter().filter_map(count).max()
+        self.wanted_pods.iter().filter_map(|path| count(body, path)).max()
+    }
+
+    pub fn size(&self, body: &Body<'_>) -> u32 {
+        self.size.as_ref().and_then(|path| count(body, path)).unwrap_or(0)
     }
 
     pub fn selector<'a>(&self, body: &Body<'a>) -> Option<Value<'a>> {
-        self.selector.as_ref()?.split('.').try_fold(body.value, Value::get)
+        field(body, self.selector.as_ref()?)
     }
 
     pub fn state(&self, body: &Body<'_>) -> Option<State> {
         let status = body.value.get("status")?;
         self.states.iter().find(|sign| sign.holds(status)).map(|sign| sign.state)
     }
+}
+
+fn field<'a>(body: &Body<'a>, path: &str) -> Option<Value<'a>> {
+    path.split('.').try_fold(body.value, Value::get)
+}
+
+fn count(body: &Body<'_>, path: &str) -> Option<u32> {
+    field(body, path)?.as_i64()?.try_into().ok()
 }
 
 impl StateSign {

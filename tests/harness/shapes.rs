@@ -67,13 +67,59 @@ pub const SHAPES: &[Shape] = &[
         ["nightly/kubectl-patch", "tuner"].iter().for_each(|who| spec(sim, who, json!({"tier": who})));
     }),
     shape(("reorder", "reorder", "medium"), (3600.0, CERTAIN), |sim, _, number, _| {
-        let mut hosts = ["a", "b", "c", "d"];
-        hosts.rotate_left(number % 4);
-        spec(sim, "sync", json!({"hosts": hosts}));
+        spec(sim, "sync", json!({"hosts": rotated(["a", "b", "c", "d"], number)}));
     }),
     shape(("recreation at once", "recreate", "medium"), (3600.0, CERTAIN), |sim, _, _, kept| {
         kept.drain(..).for_each(|old| sim.delete("sync", &old));
         kept.push(sim.put("sync", gadget(json!({"spec": {"tier": "gold"}}))));
+    }),
+    shape(("two that each remake it their way", "recreate", "medium"), (3600.0, CERTAIN), |sim, _, number, kept| {
+        let who = ["sync", "tuner"][number % 2];
+        kept.drain(..).for_each(|old| sim.delete(who, &old));
+        kept.push(sim.put(who, gadget(json!({"spec": {"tier": who}}))));
+    }),
+    shape(("a file remade in another order", "recreate", "medium"), (3600.0, CERTAIN), |sim, _, number, kept| {
+        kept.drain(..).for_each(|old| sim.delete("sync", &old));
+        let file = json!({"made": sim.now(), "hosts": rotated(["a", "b", "c", "d", "e"], number)}).to_string();
+        kept.push(sim.put("sync", configmap("left", file)));
+    }),
+    shape(("two objects remade and filled in", "recreate", "medium"), (3600.0, CERTAIN), |sim, _, _, kept| {
+        for name in ["left", "left-too"] {
+            kept.extract_if(.., |old| old["metadata"]["name"] == name).for_each(|old| sim.delete("sync", &old));
+            sim.put("sync", configmap(name, "empty"));
+            kept.push(sim.put("sync", configmap(name, "full")));
+        }
+    }),
+    shape(("a part made and pruned at once", "recreate", "medium"), (3600.0, CERTAIN), |sim, _, number, kept| {
+        kept.extend((number == 0).then(|| sim.put(PERSON, gadget(json!({})))));
+        let part = sim.put("sync", owned(configmap("left-part", 1), &kept[0]));
+        sim.delete("sync", &part);
+    }),
+    shape(("fight over a stamped file", "fight", "medium"), (3600.0, CERTAIN), |sim, period, number, _| {
+        for who in ["sync", "tuner"] {
+            sim.put(who, configmap("left", format!("# written {}\nowner={who}\n", stamp(sim, number))));
+            sim.wait(period / 2.1);
+        }
+    }),
+    shape(("fight beside a gauge", "fight", "medium"), (3600.0, CERTAIN), |sim, _, number, _| {
+        ["sync", "tuner"].iter().for_each(|who| spec(sim, who, json!({"tier": who, "weight": number * 37 % 101})));
+    }),
+    shape(("fight over a shuffled list", "fight", "medium"), (3600.0, CERTAIN), |sim, _, number, _| {
+        for who in ["sync", "tuner"] {
+            spec(sim, who, json!({"hosts": rotated(["a", "b", "c", "d", "e", "f", "g", who], number)}));
+        }
+    }),
+    shape(("reorder within an argument", "reorder", "high"), (3600.0, CERTAIN), |sim, _, number, _| {
+        argument(sim, format!("--gates={}", rotated(["a=true", "b=false", "c=true"], number).join(",")));
+    }),
+    shape(("a random argument", "rewrite", "high"), (600.0, CERTAIN), |sim, _, number, _| {
+        argument(sim, format!("--token={}", id(number)));
+    }),
+    shape(("a time in an argument", "timestamp", "high"), (600.0, CERTAIN), |sim, _, number, _| {
+        argument(sim, format!("--since={}", stamp(sim, number)));
+    }),
+    shape(("the same line again within a file", "growth", "medium"), (3600.0, CERTAIN), |sim, _, number, _| {
+        sim.put("sync", configmap("left", format!("zone {{\n{}}}\n", "  forward a\n".repeat(number + 1))));
     }),
     shape(("a namespace remade with all in it", "recreate", "medium"), (3600.0, CERTAIN), |sim, _, _, kept| {
         kept.drain(..).for_each(|old| sim.delete("sync", &old));
@@ -131,6 +177,10 @@ pub const SHAPES: &[Shape] = &[
     }),
     shape(("a regenerated value", "rewrite", "medium"), (130.0, DOUBTFUL), |sim, _, number, _| {
         spec(sim, "sync", json!({"salt": id(number)}));
+    }),
+    shape(("a regenerated value with its serial", "rewrite", "medium"), (130.0, DOUBTFUL), |sim, _, number, _| {
+        let metadata = json!({"annotations": {"serial": (number * 7919 % 1009).to_string()}});
+        sim.put("sync", gadget(json!({"metadata": metadata, "spec": {"salt": id(number)}})));
     }),
     shape(("a hot time", "timestamp", "medium"), (1.7, FIVE_MINUTES), |sim, _, number, _| {
         spec(sim, "sync", json!({"checked": stamp(sim, number)}));
@@ -296,6 +346,15 @@ fn status(sim: &mut Sim, status: Value) {
 
 fn template(sim: &mut Sim, template: Value) {
     sim.put("sync", with(workload("StatefulSet", "left", "db:1", Some(1)), json!({"spec": {"template": template}})));
+}
+
+fn argument(sim: &mut Sim, argument: String) {
+    template(sim, json!({"spec": {"containers": [{"name": "main", "args": ["--verbose", argument]}]}}));
+}
+
+fn rotated<const N: usize>(mut items: [&str; N], by: usize) -> Vec<&str> {
+    items.rotate_left(by % N);
+    items.into()
 }
 
 /// An update as an audit log without bodies has it.

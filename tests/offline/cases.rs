@@ -13,7 +13,6 @@ const KNOWN_MISSES: &[&str] = &[
     "blind1-sql-proxy-remembers-every-pod",
     "blind2-gatekeeper-counts-down",
     "blind3-migration-has-nowhere-to-go",
-    "blind3-pod-group-after-the-end",
     "blind3-two-certificates-one-secret",
     "blind5-api-servers-each-alone",
     "blind5-failed-rollbacks-pile-up",
@@ -50,7 +49,6 @@ const KNOWN_MISSES: &[&str] = &[
     "blind15-route-shows-one-parent-at-a-time",
     "blind15-two-machines-report-as-one-node",
     "blind16-half-started-pipeline-starts-its-task-again",
-    "blind16-metrics-autoscalers-made-and-pruned",
     "blind17-failing-delete-handler-posts-each-retry",
     "blind17-jenkins-agents-launched-without-end",
     "blind17-one-master-adds-what-the-others-prune",
@@ -73,6 +71,15 @@ const KNOWN_MISSES: &[&str] = &[
     "blind20-issuer-returns-a-certificate-for-another-key",
     "blind21-drift-controller-restamps-every-configuration",
     "blind21-skipped-status-announced-at-each-resync",
+    "blind22-foundationdb-replaces-its-replacements",
+    "blind22-impersonation-account-gets-token-after-token",
+    "blind22-kpack-rebuilds-one-commit",
+    "blind22-mesh-bootstrap-secrets-outlive-their-pods",
+    "blind22-nodes-bought-for-a-pod-that-fits-none",
+    "blind22-one-message-gets-a-job-at-each-poll",
+    "blind22-ping-sources-announce-every-pass",
+    "blind22-scan-reports-that-nobody-collects",
+    "blind22-staff-sign-in-and-leave-session-tokens",
 ];
 /// This one meets its label as recorded. At the slower pace its Job often rests after it has finished, as a healthy one does.
 const MISSED_WHEN_SLOWER: &str = "blind21-quay-migration-job-remade-at-each-pass";

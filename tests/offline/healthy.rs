@@ -6,7 +6,7 @@ use crate::{
     findings_of,
     harness::{
         objects::{configmap, object, with, workload},
-        sim::{Sim, built_in, owned},
+        sim::{Sim, built_in, id, owned},
     },
     loops::event,
 };
@@ -232,6 +232,49 @@ fn a_big_scale_up_is_no_runaway() {
             sim.scale("dev@example.com", &kept[0], "/spec/replicas", 600);
         }
         sim.spawn(&built_in("replicaset-controller"), &kept[0], "v1", "Pod");
+    });
+}
+
+#[test]
+fn a_custom_set_makes_the_many_members_that_it_asks_for() {
+    is_silent(10.0, 200, |sim, number, kept| {
+        let set = object("example.org/v1", "ServerSet", "pool", json!({"spec": {"replicas": 200}}));
+        kept.extend((number == 0).then(|| sim.put("gitops", set)));
+        sim.spawn("operator", &kept[0], "example.org/v1", "Server");
+    });
+}
+
+#[test]
+fn records_are_pruned_in_ever_larger_batches() {
+    is_silent(30.0, 400, |sim, number, kept| {
+        kept.extend((number == 0).then(|| sim.put("gitops", object("example.org/v1", "Log", "main", json!({})))));
+        kept.push(sim.spawn("operator", &kept[0], "example.org/v1", "Entry"));
+        if [40, 160].contains(&number) {
+            kept.drain(1..).for_each(|entry| sim.delete("operator", &entry));
+        }
+    });
+}
+
+#[test]
+fn a_file_gains_a_line_for_each_new_member() {
+    let lines: [fn(usize) -> String; 3] = [
+        |number| format!("10.0.0.{number} node-{number}\n"),
+        |number| format!("ssh-ed25519 {} runner-{number}\n", id(number)),
+        |number| format!("  server 10.0.0.{number}:80;\n"),
+    ];
+    for (line, end) in lines.into_iter().zip(["", "", "}\n"]) {
+        is_silent(60.0, 50, |sim, number, _| {
+            sim.put("operator", configmap("members", (0..=number).map(line).collect::<String>() + end));
+        });
+    }
+}
+
+#[test]
+fn a_pipeline_names_each_new_image_in_an_argument() {
+    is_silent(300.0, 30, |sim, number, _| {
+        let containers = json!([{"name": "main", "args": [format!("--sidecar=registry.example/app:{}", id(number))]}]);
+        let spec = json!({"spec": {"template": {"spec": {"containers": containers}}}});
+        sim.put("ci", with(workload("Deployment", "web", "web:1", Some(1)), spec));
     });
 }
 

@@ -355,6 +355,20 @@ fn runaway_of_secrets_that_are_never_deleted() {
     });
 }
 
+#[test]
+fn runaway_of_two_sorts_under_an_owner_that_once_lost_a_child() {
+    names("runaway", 40.0, &["none is ever deleted"], |sim, number, kept| {
+        if number == 0 {
+            kept.push(sim.put("dev@example.com", widget(json!({}))));
+            let first = sim.spawn("operator", &kept[0], "v1", "ConfigMap");
+            sim.delete("operator", &first);
+        }
+        for sort in ["settings", "script"] {
+            sim.put("operator", owned(configmap(&format!("{sort}-{number}"), sort), &kept[0]));
+        }
+    });
+}
+
 pub fn event(about: &str, kind: &str, reason: &str, count: usize) -> Value {
     let regarding = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "namespace": "shop", "name": about});
     object(

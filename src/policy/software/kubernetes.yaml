@@ -187,8 +187,9 @@ kinds:
   - {resources: [persistentvolumes], states: [{state: finished, status: [phase], values: [Released]}]}
   - {resources: [endpoints], followsNamesake: services}
   - {resources: [nodes, machines.cluster.x-k8s.io], runs: true, isMachine: true}
-  # Other kinds are taken to follow the conventions of pods and jobs.
+  # Other kinds are taken to follow the conventions of pods, jobs and replica sets.
   - resources: ["*"]
+    size: spec.replicas
     states:
       - {state: failed, status: [phase, state, stage, status], values: [Failed, Error, Errored], conditions: [Failed]}
       - {state: finished, status: [phase, state, stage, status], values: [Succeeded, Successful, Completed, Complete, Finished, Shutdown]}
