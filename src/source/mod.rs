@@ -20,6 +20,7 @@ mod frames;
 mod input;
 mod intake;
 mod order;
+pub mod ownership;
 mod pieces;
 mod pipeline;
 mod player;

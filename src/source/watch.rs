@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use serde_json::json;
 
-use super::review::WATCHED_KEY;
+use super::{ownership::claims, review::WATCHED_KEY};
 use crate::{
+    change::{Diff, PathPart, parts_of},
     json::{Document, Value},
     time::Time,
     write::{Body, Kind, ManagerSource, Operation, Outcome, UNKNOWN_USER, Write, changed_manager, split_api_version},
@@ -149,8 +150,17 @@ fn repeating_manager<'a>(write: &Write<'a>, last_manager: Option<&'a str>) -> Op
     match &owners[..] {
         [only] if is_status => Some(only.clone()),
         // A value that changes while no field changes hands was changed by its owner.
-        _ => last_manager
-            .filter(|last| !write.moves_managed_fields() && owners.iter().any(|owner| owner == last))
-            .map(Cow::from),
+        _ => last_manager.filter(|last| !write.moves_managed_fields() && owns_changes(last, old, new)).map(Cow::from),
     }
+}
+
+/// A field may have no owner: once a count has been scaled to zero, no later scaling leaves an entry.
+fn owns_changes(manager: &str, old: &Body<'_>, new: &Body<'_>) -> bool {
+    let own: Vec<_> = claims(old).filter(|claim| claim.writer().name() == manager).collect();
+    let owns = |path: &str| {
+        // managedFields may know a list's items by other keys.
+        let end = parts_of(path).take_while(|(part, _)| matches!(part, PathPart::Key(_))).last();
+        own.iter().any(|claim| claim.covers(&path[..end.map_or(0, |(_, end)| end)]))
+    };
+    !own.is_empty() && Diff::between(old.value, new.value, Time(0)).changes.iter().all(|change| owns(&change.path))
 }

@@ -300,21 +300,34 @@ fn it_never_passes_by_default_and_leaves_no_process_behind() {
     assert_contains!(run.stderr, "\ntest\n");
 }
 
+/// Takes a line of shell for the operator. In it, `k` is kubectl in the namespace `shop`.
+fn with_script(cluster: &Cluster, line: &str) -> Run {
+    let script = format!("k() {{ {} -n shop \"$@\"; }}; {line}; exec /bin/sleep 60", tool("kubectl").display());
+    run(converge(cluster, "shop", &format!("--allow-noops {QUICK} -- /bin/sh -c")).arg(script))
+}
+
 #[test]
-fn an_object_without_managed_fields_is_judged_too() {
+fn writes_that_leave_no_name_in_managed_fields_are_judged_too() {
     let cluster = widgets::cluster();
-    let annotate =
-        format!("{} -n shop annotate --overwrite serviceaccount bare --field-manager mine", tool("kubectl").display());
-    let bare = cluster
-        .admin
-        .create("/api/v1/namespaces/shop/serviceaccounts", &object("v1", "ServiceAccount", "bare", json!({})))
-        .ok();
+    let bare = object("v1", "ServiceAccount", "bare", json!({}));
+    let bare = cluster.admin.create("/api/v1/namespaces/shop/serviceaccounts", &bare).ok();
     assert!(bare["metadata"]["managedFields"].is_null());
-    for (value, waste) in [("same", None), ("$$x$$x$$", Some("rewrite serviceaccounts metadata.annotations.token"))] {
-        let mut command = converge(&cluster, "shop", &format!("--allow-noops {QUICK} -- /bin/sh -c"));
-        let run = run(command.arg(format!("{annotate} token={value}; exec /bin/sleep 60")));
-        expect(&run, waste.is_some().into(), waste.as_slice());
+    cluster.admin.apply(&workload("Deployment", "web", "web:1", Some(1))).ok();
+    cluster.admin.create("/api/v1/namespaces/shop/configmaps", &configmap("made", 1)).ok();
+
+    let annotate = "k annotate --overwrite serviceaccount bare --field-manager mine";
+    expect(&with_script(&cluster, &format!("{annotate} token=same")), 0, &[]);
+    for (line, waste) in [
+        (format!("{annotate} token=$$x$$x$$"), "rewrite serviceaccounts metadata.annotations.token"),
+        // Its maker still has a claim on the map.
+        (r#"k patch configmap made -p '{"data":{"value":"'$$x$$x$$'"}}'"#.into(), "rewrite configmaps data.value"),
+        ("k get deployment web; k delete pods --all --wait=false".into(), "turnover pods"),
+    ] {
+        expect(&with_script(&cluster, &line), 1, &[waste]);
     }
+    let (code, waste) =
+        verdict(&with_script(&cluster, "k scale deploy/web --replicas 0; k scale deploy/web --replicas 1"));
+    assert_eq!((code, waste.first().map(String::as_str)), (1, Some("flap deployments.apps spec.replicas")));
 }
 
 #[test]

@@ -11,7 +11,6 @@ use super::{
     judge::{Judge, Seen},
     leases::Leases,
     metrics::Reading,
-    ownership::claims,
     plan::{Nudge, Plan},
     process::Group,
     restart::rolled_out,
@@ -20,6 +19,7 @@ use super::{
 use crate::{
     cluster::{api::Failure, discovery::Discovery, login::Login, lookback::News},
     server::Clock,
+    source::ownership::claims,
     text::listed,
     time::{Span, Time},
     write::{Body, Kind},

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    cast::{Cast, is_platform, is_tool},
-    ownership::{claims, named},
+use super::cast::{Cast, is_platform, is_tool};
+use crate::{
+    source::ownership::{claims, named},
+    write::{Body, Writer},
 };
-use crate::write::{Body, Writer};
 
 #[derive(Default)]
 pub struct Census {

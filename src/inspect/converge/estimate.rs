@@ -7,7 +7,6 @@ use super::{
     cast::{is_platform, is_tool},
     doubt::Doubt,
     metrics::Counts,
-    ownership::{Claim, claims, named},
     plan::Nudge,
     watches::{Purpose, list},
 };
@@ -17,6 +16,7 @@ use crate::{
     policy::Subject,
     report::convergence::Waste,
     software::Role,
+    source::ownership::{Claim, claims, named},
     text::counted,
     time::Span,
     write::{Body, Kind, Writer},

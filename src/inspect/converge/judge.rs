@@ -10,8 +10,8 @@ use super::{
     census::Census,
     excuses::Excuses,
     inputs::{Answer, Inputs},
-    ownership::{Claim, claims, named},
     repeat::Repeat,
+    vacancies::Vacancies,
 };
 use crate::{
     change::{Change, ChangeKind, Diff, Drift, Section, is_timestamp},
@@ -22,6 +22,7 @@ use crate::{
     policy::{Policy, Scope, Subject},
     redaction::{HashKey, Reveal},
     software::Role,
+    source::ownership::{Claim, claims, named, owners},
     text::hash_of,
     time::Time,
     write::{Body, ManagerSource, Observed, Operation, State, Write, Writer, qualified},
@@ -40,6 +41,7 @@ pub struct Judge<'p> {
     version: u64,
     /// What the platform has made since the pass began, such as the operator's new pod.
     newborn: HashSet<UidKey>,
+    vacancies: Vacancies,
     repeats: LinkedHashMap<u64, Repeat>,
     pub cast: Cast,
     pub census: Census,
@@ -93,6 +95,7 @@ impl<'p> Judge<'p> {
             inputs: Inputs::default(),
             version: 0,
             newborn: HashSet::default(),
+            vacancies: Vacancies::default(),
             repeats: LinkedHashMap::new(),
             cast,
             census: Census::default(),
@@ -111,6 +114,7 @@ impl<'p> Judge<'p> {
     pub fn begin_pass(&mut self) {
         self.repeats.clear();
         self.newborn.clear();
+        self.vacancies = Vacancies::default();
         self.inputs.pass_began = self.version;
     }
 
@@ -177,7 +181,7 @@ impl<'p> Judge<'p> {
                 self.inputs.add(body, version, &changes);
                 self.prompted = Some(now);
             }
-            return;
+            return self.follow_platform(&observed, body);
         }
         self.wrote = Some(now);
         if is_untracked(write) {
@@ -242,6 +246,21 @@ impl<'p> Judge<'p> {
         let is_autoscaler = write.was_scaled() && !overruled(write.old.as_ref(), writer, &diff.changes).any(is_scaler);
         let is_newborn = self.newborn.contains(&uid) && !self.census.is_controller(writer);
         !is_autoscaler && !is_newborn && !self.is_trigger_s(write, writer, diff)
+    }
+
+    /// A deletion that the platform only makes good is taken for the operator's, unless others are known to write too.
+    fn follow_platform(&mut self, Observed { write, writer, traits, now, .. }: &Observed<'_>, body: &Body<'_>) {
+        let object = self.engine.catalog().written(write);
+        let is_sound = !body.metadata.deleting && traits.state(body).is_none_or(|state| state == State::Pending);
+        if write.operation == Operation::Delete && is_sound && !self.trigger.is_running && !self.cast.is_narrowed() {
+            self.vacancies.on_deleted(object, body);
+        } else if write.operation == Operation::Create
+            && is_platform(writer)
+            && let Some(deleted) = self.vacancies.on_created(&object, body)
+        {
+            (self.wrote, self.changed) = (Some(*now), Some(*now));
+            self.add(Repeat::new(Pattern::Turnover, Operation::Delete, deleted, named(None), *now));
+        }
     }
 
     /// A trigger pokes: with a tool that is worked by hand, or by setting an annotation or a label.
@@ -311,13 +330,17 @@ fn author(write: &Write<'_>, diff: &Diff<'_>) -> Writer {
     let guess = write.manager.as_ref().map(|(name, source)| (&**name, *source));
     if guess.is_none_or(|(_, source)| source == ManagerSource::LastSeen) {
         let is_telling = |change: &&Change<'_>| change.after.is_some() || change.section == Section::Status;
-        let owns = |claim: &Claim<'_>| {
-            let mut telling = diff.changes.iter().filter(is_telling).peekable();
-            telling.peek().is_some() && telling.all(|change| claim.covers(&change.path))
+        let owners_of = |change: &Change<'_>| -> Vec<Writer> {
+            let bodies = write.old.iter().chain(&write.new);
+            bodies.flat_map(|body| owners(body, &change.path)).map(Claim::writer).collect()
         };
-        let owners: Vec<_> =
-            write.old.iter().chain(&write.new).flat_map(claims).filter(owns).map(Claim::writer).collect();
-        if let Some(owner) = owners.first().filter(|first| owners.iter().all(|other| other == *first)) {
+        let shared = diff.changes.iter().filter(is_telling).map(owners_of).reduce(|mut shared, next| {
+            shared.retain(|owner| next.contains(owner));
+            shared
+        });
+        if let Some([owner, others @ ..]) = shared.as_deref()
+            && others.iter().all(|other| other == owner)
+        {
             return owner.clone();
         }
     }
@@ -326,15 +349,12 @@ fn author(write: &Write<'_>, diff: &Diff<'_>) -> Writer {
 
 /// The claims of other writers on the fields that change.
 fn overruled<'a>(old: Option<&Body<'a>>, writer: &Writer, changes: &[Change<'_>]) -> impl Iterator<Item = Claim<'a>> {
-    let is_lost = move |claim: &Claim<'_>| {
+    let taken = changes.iter().filter(|change| !change.is_cosmetic() && change.before.is_some());
+    let is_another_s = move |claim: &Claim<'_>| {
         let other = claim.writer();
-        let is_taken =
-            |change: &Change<'_>| !change.is_cosmetic() && change.before.is_some() && claim.covers(&change.path);
-        other.manager != writer.manager
-            && (!writer.is_anonymous() || is_platform(&other))
-            && changes.iter().any(is_taken)
+        other.manager != writer.manager && (!writer.is_anonymous() || is_platform(&other))
     };
-    old.into_iter().flat_map(claims).filter(is_lost)
+    taken.flat_map(move |change| old.map(|old| owners(old, &change.path)).unwrap_or_default()).filter(is_another_s)
 }
 
 fn is_scaler(claim: Claim<'_>) -> bool {
@@ -375,6 +395,7 @@ fn describe(
     repeat.diff = [chief].into_iter().chain(others).take(MAX_EDITS).map(|change| Edit::of(change, reveal)).collect();
     (repeat.field, repeat.more_fields) = (Some(repeat.diff[0].path.clone()), changes.len() - repeat.diff.len());
     repeat.overruled = losers.iter().map(|claim| claim.writer().name().to_owned()).collect();
+    repeat.overruled.sort();
     repeat.overruled.dedup();
     repeat.overrules_autoscaler = losers.iter().any(|claim| is_scaler(*claim));
 

@@ -23,13 +23,13 @@ mod inputs;
 mod judge;
 mod leases;
 mod metrics;
-mod ownership;
 mod plan;
 mod presence;
 mod process;
 mod repeat;
 mod restart;
 mod trial;
+mod vacancies;
 mod watches;
 
 pub use plan::{Nudge, Plan};

@@ -14,6 +14,12 @@ pub fn claims<'a>(body: &Body<'a>) -> impl Iterator<Item = Claim<'a>> + use<'a> 
     body.metadata.managed_fields.into_iter().flat_map(Value::children).map(Claim)
 }
 
+/// The claims on this field. One on a map alone looks like one on an atomic value, so only the deepest count.
+pub fn owners<'a>(body: &Body<'a>, path: &str) -> Vec<Claim<'a>> {
+    let deepest = claims(body).filter_map(|claim| claim.depth_of(path)).max();
+    claims(body).filter(|claim| deepest.is_some() && claim.depth_of(path) == deepest).collect()
+}
+
 /// A writer of which only the field manager is known.
 pub fn named(manager: Option<&str>) -> Writer {
     let manager_source = manager.map(|_| ManagerSource::ManagedFields);
@@ -31,19 +37,23 @@ impl Claim<'_> {
 
     /// Whether it owns the field, something below it, or an atomic value that the field is a part of.
     pub fn covers(self, path: &str) -> bool {
-        let Some(mut node) = self.0.get("fieldsV1").filter(|fields| !fields.is_empty()) else { return false };
-        for (part, _) in parts_of(path) {
+        self.depth_of(path).is_some()
+    }
+
+    /// Where in the path the part ends that it owns.
+    fn depth_of(self, path: &str) -> Option<usize> {
+        let mut node = self.0.get("fieldsV1").filter(|fields| !fields.is_empty())?;
+        for (part, end) in parts_of(path) {
             let is_it = |child: &Value<'_>| match part {
                 PathPart::Key(key) => child.key().strip_prefix("f:") == Some(key),
                 PathPart::Item(item) => child.key().strip_prefix("k:").is_some_and(|keys| names_item(keys, item)),
             };
-            match node.children().find(is_it) {
-                Some(child) if child.is_empty() => return true,
-                Some(child) => node = child,
-                None => return false,
+            node = node.children().find(is_it)?;
+            if node.is_empty() {
+                return Some(end);
             }
         }
-        true
+        Some(path.len())
     }
 }
 
@@ -74,5 +84,14 @@ mod tests {
         ] {
             assert_eq!(Claim(entry.root()).covers(path), expected, "{path}");
         }
+    }
+
+    #[test]
+    fn whoever_made_a_map_does_not_own_the_keys_that_others_have_taken() {
+        let entry = |manager: &str, data| json!({"manager": manager, "fieldsV1": {"f:data": data}});
+        let entries = [entry("maker", json!({})), entry("taker", json!({"f:a": {}}))];
+        let object = Document::from_json(&json!({"metadata": {"managedFields": entries}}));
+        let found = owners(&Body::of(object.root()).unwrap(), "data.a");
+        assert_eq!(Vec::from_iter(found.iter().map(|claim| claim.writer().name().to_owned())), ["taker"]);
     }
 }
