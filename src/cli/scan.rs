@@ -20,6 +20,7 @@ use super::{
 use crate::{
     cluster::{
         discovery::{Discovery, UnknownKind},
+        login::Login,
         noops::Counters,
         scan::{self, unread},
         silences,
@@ -29,7 +30,7 @@ use crate::{
     inspect::Inspector,
     policy::Policy,
     redaction::HashKey,
-    report::{Coverage, Report},
+    report::{Coverage, Report, Unread},
     source::{recording, review::Review, watch::review_of},
     time::{Span, Time},
     write::{Kind, Selection, Write, Writer},
@@ -97,6 +98,12 @@ impl Scan {
         coverage.requests += discovery.requests + 2 + u64::from(is_sampled) + u64::from(coverage.namespace.is_some());
         let unanswered = discovery.unanswered.iter().filter(|_| self.selections.is_empty());
         coverage.unread.extend(unanswered.map(|(api_version, failure)| unread(api_version.clone(), failure)));
+        if is_sampled && self.selections.is_empty() {
+            note_new_kinds(&login, &discovery, &mut coverage).await;
+        }
+        if coverage.changes == 0 && self.selections.iter().any(|selection| selection.name.is_some()) {
+            complain("note", "no change of what you named was kept, and none came; check its name and namespace");
+        }
         if let Some(counters) = Counters::read(&login.client).await {
             let earlier = first_reading.await?.map(|earlier| (earlier, coverage.ended - coverage.began));
             coverage.estimated_noops = Some(counters.noops(earlier, &kinds, coverage.ended));
@@ -136,6 +143,19 @@ impl Scan {
         };
         Ok(self.record.as_ref().map(open).transpose()?.map(BufWriter::new))
     }
+}
+
+async fn note_new_kinds(login: &Login, earlier: &Discovery, coverage: &mut Coverage) {
+    let Ok(later) = Discovery::of(login).await else { return };
+    let is_new = |kind: &&Kind| earlier.kinds.iter().all(|known| known.qualified() != kind.qualified());
+    let new = later.kinds.iter().filter(is_new).filter(|kind| kind.is_namespaced || coverage.namespace.is_none());
+    let reason = "it came during the scan, so scan again";
+    coverage.unread.extend(new.map(|it| Unread {
+        resource: it.qualified(),
+        is_forbidden: false,
+        reason: reason.into(),
+    }));
+    coverage.requests += later.requests;
 }
 
 /// Those that were named, or else all that there are in the scope.

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     report::{Coverage, Unread},
     server::Clock,
-    source::feed::Feed,
+    source::{feed::Feed, watch::Happening},
     text::counted,
     time::{Span, Time},
     write::{Kind, Write},
@@ -155,6 +155,8 @@ impl Scan {
         match news {
             News::Seen(sighting) => {
                 self.coverage.changes += 1;
+                self.coverage.unread_updates +=
+                    u64::from(self.kinds[position].is_metadata_only && sighting.happening == Happening::Modified);
                 self.feed.add(sighting, self.shared.began)?;
             }
             News::CaughtUp => self.behind.retain(|other| *other != position),

@@ -80,7 +80,11 @@ impl Relatives {
 }
 
 fn writer_keys(record: &Record, namespace: &str) -> impl Iterator<Item = UserInNamespaceKey> {
-    record.writers().map(move |writer| UserInNamespaceKey::of(writer.user_or_manager(), namespace))
+    // Two writers of which nothing is known need not be one.
+    record
+        .writers()
+        .filter(|writer| !writer.is_anonymous())
+        .map(move |writer| UserInNamespaceKey::of(writer.user_or_manager(), namespace))
 }
 
 fn name_key(record: &Record) -> u64 {

@@ -10,6 +10,8 @@ use crate::{
 
 /// Six rounds of a loop at the pace of most resyncs, and of Argo CD's self-heal.
 const LONG_ENOUGH: Span = Span::minutes(30);
+/// Fewer could hardly be a loop.
+const MANY_UPDATES: u64 = 8;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,6 +26,8 @@ pub struct Coverage {
     pub with_gaps: Vec<String>,
     pub unread: Vec<Unread>,
     pub changes: u64,
+    /// Those that are updates of the `metadata_only` kinds, and so were not judged.
+    pub unread_updates: u64,
     /// The oldest change that the API server had kept, of any kind.
     pub reaches_back_to: Option<Time>,
     /// The kinds whose past does not reach that far, the shortest first.
@@ -106,7 +110,14 @@ impl Coverage {
         let lists = lists.into_iter().filter(|(kinds, _)| !kinds.is_empty());
         let narrowed =
             self.narrowed_to.iter().map(|name| format!("Some kinds could be read only in namespace {name}."));
-        lists.map(|(kinds, words)| format!("{words}: {}.", some_of(kinds))).chain(narrowed).collect()
+        let unread = (self.unread_updates >= MANY_UPDATES).then(|| {
+            let kinds = listed(&self.metadata_only, "and");
+            format!(
+                "{} of {kinds} were not judged: name that kind to have it read.",
+                counted(self.unread_updates, "update")
+            )
+        });
+        lists.map(|(kinds, words)| format!("{words}: {}.", some_of(kinds))).chain(narrowed).chain(unread).collect()
     }
 
     /// All of it, for a file that is read later.

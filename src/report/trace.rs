@@ -10,6 +10,7 @@ use crate::{
     source::trace::{Deed, Entry},
     text::counted,
     time::Time,
+    write::UNKNOWN_USER,
 };
 
 const INDENT: &str = "                ";
@@ -100,7 +101,9 @@ pub fn entry(entry: &Entry, shows_namespace: bool, out: &mut Terminal) {
         Deed::Changed { subresource, undoes, .. } => {
             let through = Some(subresource).filter(|part| !part.is_empty()).map(|part| format!(" through /{part}"));
             let undo = undoes.as_ref().map(|other| {
-                if other == writer.name() {
+                if other == UNKNOWN_USER {
+                    ": UNDO of an earlier change".into()
+                } else if other == writer.name() {
                     ": UNDO of its own change".into()
                 } else {
                     format!(": UNDO of {other}'s change")

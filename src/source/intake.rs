@@ -9,7 +9,7 @@ use super::{
     error::Flaw,
     events,
     saved_watch::SavedWatch,
-    sieve::concerns,
+    sieve::{concerns, is_of_definition},
     sift::Content,
     summary::Reading,
     untimed::{Untimed, time_of_review},
@@ -132,7 +132,11 @@ impl Intake {
         // Only a log's own times can show that it runs newest first.
         let is_reversed = self.direction < 0 && timing != Timing::Unknown && self.watch.is_none();
         let sequence = if is_reversed { -self.sequence } else { self.sequence };
-        if let Some(cluster) = reading.admit(time, cluster, true, |wanted| concerns(document.root(), wanted)) {
+        // A definition tells how to read the writes to its kind, in any namespace.
+        let is_aid = reading.sieve.namespace.is_some() && is_of_definition(document.root());
+        if let Some(cluster) = reading.admit(time, cluster, true, |wanted| is_aid || concerns(document.root(), wanted))
+        {
+            reading.aids += u64::from(is_aid);
             reading.summary.timeless += u64::from(timing == Timing::Unknown);
             self.ready.push_back(Entry { time, timing, sequence, cluster, document: document.into() });
         }

@@ -25,10 +25,16 @@ impl Sieve {
     }
 }
 
-/// For a review or an audit event. A definition tells how to read the writes to its kind, in any namespace.
+/// For a review or an audit event.
 pub(super) fn concerns(write: Value<'_>, namespace: &str) -> bool {
-    write.get("objectRef").or(write.get("request")).is_some_and(|target| {
-        target.string("namespace") == namespace
-            || target.get("resource").is_some_and(|resource| resource.raw().contains("\"customresourcedefinitions\""))
-    })
+    target(write).is_some_and(|target| target.string("namespace") == namespace)
+}
+
+pub(super) fn is_of_definition(write: Value<'_>) -> bool {
+    let resource = target(write).and_then(|target| target.get("resource"));
+    resource.is_some_and(|resource| resource.raw().contains("\"customresourcedefinitions\""))
+}
+
+fn target(write: Value<'_>) -> Option<Value<'_>> {
+    write.get("objectRef").or(write.get("request"))
 }

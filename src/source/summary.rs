@@ -56,6 +56,8 @@ pub struct Reading {
     /// A saved watch has objects without managedFields.
     pub lacks_managers: bool,
     pub sieve: Sieve,
+    /// The entries that were let in only to help read the others.
+    pub aids: u64,
     /// The paths of all that were met, and of those that are judged. An input that names none has the empty one.
     clusters: Vec<String>,
     judged: Vec<String>,
@@ -134,13 +136,15 @@ impl Reading {
         if let Some(error) = self.first_unusable.take().filter(|_| self.summary.files == 0) {
             let count = self.passed_over;
             return Err(if count > 1 { Error::AllUnusable { count, first: error.into() } } else { error });
-        } else if self.summary.entries == 0 && self.summary.left_out > 0 {
+        } else if self.summary.entries == self.aids && self.summary.left_out + self.aids > 0 {
             let span = self.span.map_or("has no times".into(), |(from, to)| format!("runs from {from} to {to}"));
             let clusters = match &names(&self.clusters[..self.clusters.len().min(MAX_JUDGED_CLUSTERS)])[..] {
                 [] => "names no cluster".into(),
                 names => format!("is from {}", listed(names, "and")),
             };
-            return Err(Error::AllLeftOut { count: self.summary.left_out, holds: format!("{span}, and {clusters}") });
+            let place = self.sieve.namespace.as_ref().map(|name| format!("; check the name of namespace {name}"));
+            let holds = format!("{span}, and {clusters}{}", place.unwrap_or_default());
+            return Err(Error::AllLeftOut { count: self.summary.left_out + self.aids, holds });
         }
         self.summary.clusters = names(&self.judged);
         self.summary.clusters.sort();

@@ -206,6 +206,30 @@ fn a_fight_with_the_real_autoscaler_is_one_cause_and_a_writer_s_own_marker_is_no
     assert_contains!(report["findings"][0]["hint"], "scales this object", "spec.replicas");
 }
 
+#[test]
+fn it_says_what_it_did_not_judge_and_takes_no_two_nameless_writers_for_one() {
+    let mut cluster = Cluster::start();
+    cluster.start_controllers(WORKLOAD_CONTROLLERS);
+    let (process, _) = following(&cluster, &cluster.kubeconfig, "-n shop");
+    cluster.admin.apply(&definition("Latecomer", &[])).ok();
+    wait_until("the definition", || cluster.admin.get("/apis/example.com/v1").is_ok());
+    assert_eq!(interrupted(process)["coverage"]["unread"][0]["resource"], "latecomers.example.com");
+
+    let web = path(&cluster.admin.apply(&workload("Deployment", "web", "web:1", Some(1))).ok());
+    for turn in 0..10 {
+        let secret = object("v1", "Secret", "key", json!({"stringData": {"value": turn.to_string()}}));
+        cluster.operator("rotator").apply(&secret).ok();
+        cluster.operator("scaler").patch(&format!("{web}/scale"), &json!({"spec": {"replicas": turn % 2}})).ok();
+        wait_until("the controller", || cluster.admin.get(&web).ok()["status"]["observedGeneration"] == turn + 2);
+    }
+    let said = as_admin(&cluster, "scan -n shop --for 0s").success().replace('\n', " ");
+    assert_contains!(said, "9 updates of secrets were not judged");
+    let trace = as_admin(&cluster, "trace deploy/web -n shop --for 0s --field spec.replicas").success();
+    assert_contains!(trace, "(unknown) changed it: UNDO of an earlier change");
+    assert!(!trace.contains("kube-controller-manager") && !trace.contains("its own"), "{trace}");
+    assert_contains!(as_admin(&cluster, "scan cm/nope -n shop --for 0s").stderr, "check its name and namespace");
+}
+
 fn reader(cluster: &Cluster, name: &str, resources: Value, namespace: Option<&str>) -> Client {
     let rules = json!({"rules": [{"apiGroups": ["", "apps"], "resources": resources, "verbs": ["watch"]}]});
     cluster.admin.apply(&in_namespace(object("rbac.authorization.k8s.io/v1", "ClusterRole", name, rules), None)).ok();

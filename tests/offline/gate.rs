@@ -11,7 +11,7 @@ use crate::{
         Run,
         cases::{in_parallel, recorded},
         churnguard,
-        objects::{configmap, policy, workload},
+        objects::{configmap, definition, policy, workload},
         process::file,
         run,
         sim::{Sim, lines},
@@ -114,4 +114,15 @@ fn no_printed_rule_lifts_an_applier_s_protection() {
         let rules: Value = serde_saphyr::from_str(&throttle).unwrap();
         assert_eq!(rules[0]["match"]["users"], json!(["system:serviceaccount:operators:tuner"]), "{throttle}");
     }
+}
+
+#[test]
+fn a_mistyped_namespace_is_no_pass_though_the_log_has_a_definition() {
+    let mut sim = Sim::default();
+    sim.put("installer", definition("Widget", &[]));
+    sim.put("operator", configmap("settings", 1));
+    let log = file("reviews.jsonl", lines(&sim.reviews));
+    let judged = |name: &str| run(churnguard().args(["replay", "--fail-on-findings", "-n", name]).arg(&log));
+    assert_eq!(["shop", "shpo"].map(|name| judged(name).code), [0, 2]);
+    assert_contains!(judged("shpo").stderr, "check the name of namespace shpo");
 }
