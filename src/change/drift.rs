@@ -95,7 +95,7 @@ impl Change<'_> {
             matches!(value.kind(), Kind::String | Kind::Array) && value.raw().len() <= LONGEST_RECOGNISED
         };
         match self.after {
-            Some(item) if self.kind == ChangeKind::Item => gist(item, &[]),
+            Some(item) if self.kind == ChangeKind::Item => gist(item, &[], Blur::IdsAndNumbers),
             Some(value)
                 if self.kind != ChangeKind::Members && is_read(&value) && !self.is_image() && !self.is_echo() =>
             {
@@ -177,26 +177,34 @@ fn gained<'t>(old: &str, new: &'t str) -> Option<&'t str> {
     new[same..].strip_suffix(&old[same..])
 }
 
-/// A hash of an object's content that numbers, times, random values, order and the members named in `skipped` do not affect.
-pub fn gist(object: Value<'_>, skipped: &[String]) -> u64 {
-    fn of(value: Value<'_>, skipped: &[String], depth: usize) -> u64 {
+/// What a gist leaves out, beside times, order, metadata and status.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Blur {
+    Nothing,
+    Ids,
+    IdsAndNumbers,
+}
+
+/// A hash of an object's content, without the members named in `skipped`.
+pub fn gist(object: Value<'_>, skipped: &[String], blur: Blur) -> u64 {
+    fn of(value: Value<'_>, skipped: &[String], blur: Blur, depth: usize) -> u64 {
         let is_kept = |member: &Value<'_>| {
             let key = member.raw_key();
             !(matches!(key, b"metadata" | b"status") || skipped.iter().any(|name| name.as_bytes() == key))
         };
         match value.as_str() {
             Some(text) if text.len() <= LONGEST && !is_image(value) => (text.split(is_word_border))
-                .filter(|word| !word.is_empty() && !is_timestamp(word) && !is_id(word))
+                .filter(|word| !word.is_empty() && !is_timestamp(word) && (blur == Blur::Nothing || !is_id(word)))
                 .fold(0, |hash, word| hash.wrapping_add(xxh3_64_with_seed(word.as_bytes(), 0))),
             None if depth < DEEPEST && matches!(value.kind(), Kind::Object | Kind::Array) => (value.children())
                 .filter(is_kept)
-                .map(|child| xxh3_64_with_seed(child.raw_key(), of(child, skipped, depth + 1)))
+                .map(|child| xxh3_64_with_seed(child.raw_key(), of(child, skipped, blur, depth + 1)))
                 .fold(0, u64::wrapping_add),
-            None if value.kind() == Kind::Number => 0,
+            None if value.kind() == Kind::Number && blur == Blur::IdsAndNumbers => 0,
             _ => value.fingerprint(),
         }
     }
-    of(object, skipped, 0)
+    of(object, skipped, blur, 0)
 }
 
 fn number(value: Value<'_>) -> Option<f64> {
@@ -301,9 +309,9 @@ fn is_prose(text: &str) -> bool {
     text.trim().contains(' ')
 }
 
-/// The text without its words that hold a digit or look random.
+/// The text without its numbers and its ids. A name such as `node-3` stays.
 fn skeleton(text: &str) -> String {
-    let varies = |word: &str| word.contains(|c: char| c.is_ascii_digit()) || looks_random(word);
+    let varies = |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) || looks_random(word);
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '-');
     words.filter(|word| !word.is_empty() && !varies(word)).flat_map(|word| [word, " "]).collect()
 }
@@ -392,6 +400,7 @@ mod tests {
             (json!(r#"{"last":"{}"}"#), json!(r#"{"last":"{\"last\":\"{}\"}"}"#), Duplicate),
             (json!("10.0.0.1 node-1\n"), json!("10.0.0.1 node-1\n10.0.0.2 node-2\n"), Member),
             (json!(["allow 10.0.1.0/24"]), json!(["allow 10.0.1.0/24", "allow 10.0.2.0/24"]), Member),
+            (json!("08:00:01 node-1 done\n"), json!("08:00:01 node-1 done\n08:00:09 node-2 done\n"), Member),
             (json!("08:00:01 try 1\n"), json!("08:00:01 try 1\n08:00:09 try 2\n"), NearDuplicate),
         ] {
             let found = judge("a", [old, new.clone()], |change| (change.grows(), change.addition()));
@@ -401,7 +410,8 @@ mod tests {
 
     #[test]
     fn an_object_s_gist_leaves_out_what_is_random_or_assigned() {
-        let of = |spec: Json| gist(Document::from_json(&json!({"spec": spec})).root(), &["clusterIP".into()]);
+        let of =
+            |spec: Json| gist(Document::from_json(&json!({"spec": spec})).root(), &["clusterIP".into()], Blur::Ids);
         for (one, other, is_same) in [
             (json!({"key": "c2VjcmV0MQo9x7"}), json!({"key": "ZGlmZmVyZW50z3"}), true),
             (json!({"clusterIP": "10.0.0.1", "port": 80}), json!({"port": 80, "clusterIP": "10.0.0.2"}), true),

@@ -14,7 +14,7 @@ mod timestamps;
 mod walk;
 
 pub use diff::{Diff, Omitted};
-pub use drift::{Addition, Drift, gist, looks_random};
+pub use drift::{Addition, Blur, Drift, gist, looks_random};
 pub use field::{Change, ChangeKind, Section};
 pub use list::ListKey;
 pub use path::{Locator, PathPart, parts_of, push_key};

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::thresholds::{MOMENT, RESYNC, STEPS_ALONE, TIMER_JITTER, are_alike};
 use crate::{
-    change::{Addition, Change, ChangeKind, Drift, gist},
+    change::{Addition, Blur, Change, ChangeKind, Drift, gist},
     json::Value,
     key::FieldKey,
     time::{Span, Time},
@@ -337,7 +337,9 @@ impl Step {
 
 /// Whether an item of a pod template only gives way to one with another id in its name, as a hashed volume does.
 fn is_renamed(change: &Change<'_>, all: &[Change<'_>], observed: &Observed<'_>) -> bool {
-    let gist_of = |list: Option<Value<'_>>| Some(gist(list.filter(|it| it.raw().len() <= MAX_LIST_BYTES)?, &[]));
+    let gist_of = |list: Option<Value<'_>>| {
+        Some(gist(list.filter(|it| it.raw().len() <= MAX_LIST_BYTES)?, &[], Blur::IdsAndNumbers))
+    };
     let keeps_gist = |list: &Change<'_>| gist_of(list.before).is_some_and(|before| Some(before) == gist_of(list.after));
     observed.traits.within_template(&change.path).is_some()
         && all.iter().any(|it| (it.kind, it.anchor) == (ChangeKind::Members, change.anchor) && keeps_gist(it))

@@ -8,10 +8,10 @@ use super::{
     workloads::Workloads,
 };
 use crate::{
-    change::{Change, Diff, Section, gist},
+    change::{Blur, Change, Diff, Section, gist},
     evidence::{
         Act, Author, Creation, Moves, Predecessor, Recurrence, Removal, Replacement, Timing, Trigger, Update,
-        thresholds::{AFTERMATH, SOON},
+        thresholds::{AFTERMATH, SLOW, SOON},
     },
     json::Value,
     key::{NamespaceKey, ObjectKey, UidKey},
@@ -131,8 +131,13 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         };
         let predecessor = predecessor.filter(|it| !is_managed_pod && went_alone(it));
         let selected = |new| observed.traits.selector(new).map_or(0, Value::essence);
-        let content = || write.new.as_ref().map(|new| gist(new.value, &observed.traits.assigned) ^ selected(new));
-        let mut is_different = object.life_mut().on_creation(predecessor.as_ref().map(|_| content().unwrap_or(0)));
+        let content =
+            |blur| write.new.as_ref().map(|new| gist(new.value, &observed.traits.assigned, blur) ^ selected(new));
+        // At leisure, a new id is a rotation.
+        let blur =
+            |it: &Predecessor| if it.born.is_some_and(|born| now - born >= SLOW) { Blur::Nothing } else { Blur::Ids };
+        let mut is_different =
+            object.life_mut().on_creation(predecessor.as_ref().map(|it| content(blur(it)).unwrap_or(0)));
 
         let has_family = predecessor.is_none() && !observed.writer.is_interactive();
         let (is_family, owner) = (object.owner().is_none(), self.parent(write, object, has_family));
@@ -140,7 +145,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
         let siblings = owner.zip(past.owner.as_mut()).map(|(owner, history)| {
             let wanted = history.wanted_pods().filter(|_| write.is("", "pods"));
             let children = history.children(write.resource_key(), now);
-            is_different |= children.on_attempt(|| content().filter(|_| wanted.is_none()));
+            is_different |= children.on_attempt(|| content(Blur::IdsAndNumbers).filter(|_| wanted.is_none()));
             children.as_siblings(owner, is_family, wanted)
         });
         Act::Creation(Creation {

@@ -279,6 +279,20 @@ fn a_pipeline_names_each_new_image_in_an_argument() {
 }
 
 #[test]
+fn an_object_is_replaced_for_each_new_token_or_size() {
+    let contents: [fn(usize) -> Value; 2] = [|number| json!(id(number)), |number| json!(2 + 3 * number)];
+    for (period, content) in [3600.0, 400.0].into_iter().zip(contents) {
+        is_silent(period, 30, |sim, number, kept| {
+            kept.drain(..).for_each(|old| sim.delete("renewer", &old));
+            kept.push(sim.put(
+                "renewer",
+                object("example.org/v1", "Grant", "pull", json!({"spec": {"value": content(number)}})),
+            ));
+        });
+    }
+}
+
+#[test]
 fn a_schedule_keeps_its_hourly_backups() {
     is_silent(3600.0, 200, |sim, number, kept| {
         kept.extend((number == 0).then(|| sim.put("gitops", object("velero.io/v1", "Schedule", "hourly", json!({})))));
