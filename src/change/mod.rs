@@ -6,17 +6,23 @@
 mod diff;
 mod drift;
 mod field;
+mod gist;
+mod growth;
 mod list;
 mod path;
 pub mod quantity;
 mod shuffles;
 mod timestamps;
 mod walk;
+mod words;
 
 pub use diff::{Diff, Omitted};
-pub use drift::{Addition, Blur, Drift, gist, looks_random};
+pub use drift::Drift;
 pub use field::{Change, ChangeKind, Section};
+pub use gist::{Blur, gist};
+pub use growth::Addition;
 pub use list::ListKey;
 pub use path::{Locator, PathPart, parts_of, push_key};
 pub use timestamps::is_timestamp;
 pub use walk::is_volatile;
+pub use words::looks_random;
