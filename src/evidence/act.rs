@@ -42,6 +42,8 @@ pub struct Update<'a> {
     /// When its content last changed, or one of its children came or went.
     pub edited: Option<Time>,
     pub child_finished: Option<Time>,
+    /// The last change of its content was a real one, by the same user.
+    pub follows_own_edit: bool,
     pub work: Work,
     pub is_owned: bool,
     pub changes_template: bool,

@@ -171,6 +171,7 @@ impl Step {
     };
 
     fn of(change: &Change<'_>, at: Option<Time>, wall: Time) -> Self {
+        let is_name = change.name().is_some();
         Self {
             field: change.field,
             from: change.from,
@@ -178,8 +179,8 @@ impl Step {
             exact: change.to as u32,
             is_item: change.kind == ChangeKind::Item,
             is_noise: change.is_cosmetic(),
-            is_stranger: change.name().is_some(),
-            gist: change.gist(wall) as u32,
+            is_stranger: is_name,
+            gist: if is_name || !change.is_descriptive() { change.gist(wall) } else { change.to } as u32,
             at,
             direction: change.numbers().map_or(0, |(old, new)| new.total_cmp(&old) as i8),
             grown: change.grows().into(),

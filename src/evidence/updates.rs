@@ -46,7 +46,10 @@ pub fn weigh(observed: &Observed<'_>, update: &Update<'_>, fields: &[&Change<'_>
             Addition::Member => signs.with(Sign::News, true),
             addition => signs.with(Sign::Noise, true).with(Sign::Repeat, addition == Addition::Duplicate),
         },
-        _ if change.is_cosmetic() => signs.with(Sign::News, first.trend.follows_real_change),
+        _ if change.is_cosmetic() => signs.with(
+            Sign::News,
+            first.trend.follows_real_change || (update.follows_own_edit && change.section == Section::Content),
+        ),
         Move::Flap | Move::HandOff => of_return(first, &all, signs),
         Move::New => {
             let is_quick = is_within(first.stood[0], SOON);

@@ -77,6 +77,7 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             input: object.input_for(user).max(owner_s_input),
             edited: Some(object.edited()).max(object.children_changed()),
             child_finished: object.child_finished(),
+            follows_own_edit: object.was_last_edited_by(user),
             work: self.passes.work_of(observed),
             is_owned: object.owner().is_some(),
             changes_template,
@@ -122,9 +123,8 @@ impl<A: Kept, C: Default + Send + 'static> History<A, C> {
             had_owner || object.owner().is_some() || (write.new.is_none() && observed.writer.is(Role::Platform));
         let is_managed_pod = write.is("", "pods") && is_owned;
         // What went with its namespace or its owner is a new object under the next one. If that is a loop, it is theirs.
-        let went = |it: &mut ObjectHistory<A, C>| {
-            it.life().deleted().filter(|_| it.life().presence() != Presence::Terminating)
-        };
+        let went =
+            |it: &mut ObjectHistory<A, C>| it.life().deleted().filter(|_| it.life().presence() == Presence::Present);
         let above = [Some(namespace_of(write)), object.owner().map(ObjectRef::key)].into_iter().flatten();
         let went_alone = |it: &Predecessor| {
             above.filter_map(|key| self.objects.peek(key, went)?).all(|at| it.deleted - at > AFTERMATH)

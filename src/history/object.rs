@@ -150,6 +150,11 @@ impl<A, C> ObjectHistory<A, C> {
         self.edited >= time && self.editor != Some((user, true))
     }
 
+    /// Whether the last change of its content was this user's, and more than noise.
+    pub fn was_last_edited_by(&self, user: UserKey) -> bool {
+        self.editor == Some((user, false))
+    }
+
     pub fn has_outdated_pods_from(&self, born: Time) -> bool {
         born < self.template_changed
     }

@@ -10,7 +10,7 @@ use super::{
     occurrence::Occurrence,
 };
 use crate::{
-    evidence::{Act, thresholds::GROWTH_STEPS},
+    evidence::{Act, Trigger, thresholds::GROWTH_STEPS},
     time::Span,
     write::Observed,
 };
@@ -35,6 +35,10 @@ fn detect<'a>(observed: &Observed<'_>, act: &'a Act<'a>) -> Option<Occurrence<'a
     let (change, bytes) = (occurrence.fields[0], observed.write.new.as_ref()?.value.raw().len() as u32);
     let step = change.after?.raw().len().saturating_sub(change.before?.raw().len()) as u32;
     occurrence.clues.form = Form::Growing { bytes, step };
+    // No change of the owner explains a duplicate.
+    if update.changes().any(|(other, step)| other.field == change.field && step.is_noise()) {
+        occurrence.clues.trigger = Trigger::Unknown;
+    }
     Some(occurrence)
 }
 
