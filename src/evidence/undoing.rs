@@ -36,9 +36,8 @@ impl Undoing<'_> {
     /// Where neither side hurries, it may be a rollback, a step of a release, or a switch that is turned at need.
     fn has_reason(&self) -> bool {
         let Followed { step, trend, .. } = self.first;
-        let is_real_value = |Followed { change, step, trend, .. }: &Followed<'_>| {
-            (change.section, change.kind, trend.drift) == (Section::Content, ChangeKind::Value, Some(Drift::Real))
-                && step.is_news()
+        let is_real_value = |Followed { change, step, .. }: &Followed<'_>| {
+            (change.section, change.kind) == (Section::Content, ChangeKind::Value) && step.is_news()
         };
         let since_news = self.update.work.news.map(|news| self.observed.now - news);
         let is_release = self.all.iter().any(is_real_value) || is_within(since_news, AFTERMATH);
