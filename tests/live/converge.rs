@@ -325,9 +325,8 @@ fn writes_that_leave_no_name_in_managed_fields_are_judged_too() {
     ] {
         expect(&with_script(&cluster, &line), 1, &[waste]);
     }
-    let (code, waste) =
-        verdict(&with_script(&cluster, "k scale deploy/web --replicas 0; k scale deploy/web --replicas 1"));
-    assert_eq!((code, waste.first().map(String::as_str)), (1, Some("flap deployments.apps spec.replicas")));
+    let scaled = with_script(&cluster, "k scale deploy/web --replicas 0; k scale deploy/web --replicas 1");
+    expect(&scaled, 1, &["flap deployments.apps spec.replicas"]);
 }
 
 #[test]

@@ -174,6 +174,9 @@ impl<'p> Judge<'p> {
             changes.retain(|change| change.kind != ChangeKind::Members && !change.is_echo());
         }
         let is_update = write.operation == Operation::Update;
+        if changes.iter().any(|change| change.section == Section::Content) {
+            self.vacancies.on_edited(body);
+        }
         if !is_operator_s {
             changes
                 .retain(|change| !change.is_cosmetic() && matches!(change.section, Section::Content | Section::Status));

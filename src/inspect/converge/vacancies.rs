@@ -3,25 +3,35 @@
 //! A watch does not name a deleter. But the platform never deletes a sound object to make its like: a rollout changes
 //! the labels, and scaling down makes nothing.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::{
+    key::UidKey,
     text::hash_of,
     write::{Body, ObjectRef},
 };
 
-/// The deleted objects, by what their replacements would share with them.
 #[derive(Default)]
-pub struct Vacancies(HashMap<u64, ObjectRef>);
+pub struct Vacancies {
+    /// By what their replacements would share with them.
+    deleted: HashMap<u64, ObjectRef>,
+    /// The objects whose content has changed. A count that is turned down and up again explains both steps.
+    edited: HashSet<UidKey>,
+}
 
 impl Vacancies {
-    pub fn on_deleted(&mut self, object: ObjectRef, body: &Body<'_>) {
-        self.0.insert(likeness(&object, body), object);
+    pub fn on_edited(&mut self, body: &Body<'_>) {
+        self.edited.insert(UidKey::of(&body.metadata.uid));
     }
 
-    /// Gives the object that this one replaces.
+    pub fn on_deleted(&mut self, object: ObjectRef, body: &Body<'_>) {
+        self.deleted.insert(likeness(&object, body), object);
+    }
+
+    /// Gives the object that this one replaces, unless a change of their owner explains that.
     pub fn on_created(&mut self, object: &ObjectRef, body: &Body<'_>) -> Option<ObjectRef> {
-        self.0.remove(&likeness(object, body))
+        let is_explained = body.metadata.owner().is_some_and(|it| self.edited.contains(&UidKey::of(&it.string("uid"))));
+        self.deleted.remove(&likeness(object, body)).filter(|_| !is_explained)
     }
 }
 
