@@ -58,7 +58,9 @@ impl Change<'_> {
             Some(value)
                 if self.kind != ChangeKind::Members && is_read(&value) && !self.is_image() && !self.is_echo() =>
             {
-                unordered(&without_times(&value.as_str().unwrap_or(value.raw().into()), now))
+                let rest = without_times(&value.as_str().unwrap_or(value.raw().into()), now);
+                // A time by itself is all that there is to tell it by.
+                if rest.is_empty() { self.to } else { unordered(&rest) }
             }
             _ => self.to,
         }

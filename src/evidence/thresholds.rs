@@ -43,7 +43,7 @@ pub const POOL: u32 = 2;
 pub const POOL_OF_PODS: u32 = 5;
 /// A rollout may have twice the wanted pods, and a small workload this many more while some terminate.
 pub const SPARE_PODS: u32 = 10;
-/// Where no count is wanted, children pile up once they are this many past twice the expected: a large set-up also only grows.
+/// Where no count is wanted, a pile has this many more than twice the expected: a large set-up also only grows.
 pub const PILE: u32 = 50;
 /// Or this many, if each has failed.
 pub const FAILED_PILE: u32 = 10;

@@ -53,7 +53,7 @@ fn of_creation(observed: &Observed<'_>, creation: &Creation) -> Signs {
         && (!is_own || deleter.is_unknown())
         && (observed.writer.is(Role::Applier) || (!is_own && (vacancy <= SOON || (age <= SOON && !had_finished))));
     let has_rested = finished.or(*born).is_some_and(|since| observed.now - since > REST);
-    // Whoever needs an object puts it back soon. After another's deletion that may take a pass, unless it served for long.
+    // Whoever needs an object puts it back soon. It may take minutes only to notice that another has deleted a young one.
     let is_unmissed = vacancy >= RESYNC || (vacancy > SOON && (is_own || age >= SLOW));
     // A watch may have lost the release that a hook belongs to.
     let is_hook = observed.writer.is_unknown() && observed.write.new.as_ref().is_some_and(Body::is_hook);

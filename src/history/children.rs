@@ -150,11 +150,13 @@ impl Children {
     /// One of them has come to this end, or with `None`, something is dealing with it.
     pub fn on_progress(&mut self, state: Option<State>, now: Time) {
         match state {
-            Some(State::Failed) => return self.failed = self.failed.saturating_add(1),
-            Some(State::Finished) => (self.failed, self.finished) = (0, Some(now)),
-            _ => {}
+            Some(State::Failed) => self.failed = self.failed.saturating_add(1),
+            Some(State::Finished) => {
+                (self.failed, self.finished) = (0, Some(now));
+                self.end_pile();
+            }
+            _ => self.end_pile(),
         }
-        self.end_pile();
     }
 
     fn end_pile(&mut self) {

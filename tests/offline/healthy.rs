@@ -293,6 +293,17 @@ fn an_object_is_replaced_for_each_new_token_or_size() {
 }
 
 #[test]
+fn a_time_in_the_spec_asks_for_each_backup_and_is_cleared_after_it() {
+    is_silent(600.0, 30, |sim, _, _| {
+        let database =
+            |at: Value| object("example.org/v1", "Database", "main", json!({"spec": {"size": 1, "backupAt": at}}));
+        sim.put("scheduler", database(sim.now().into()));
+        sim.wait(120.0);
+        sim.put("operator", database(Value::Null));
+    });
+}
+
+#[test]
 fn a_schedule_keeps_its_hourly_backups() {
     is_silent(3600.0, 200, |sim, number, kept| {
         kept.extend((number == 0).then(|| sim.put("gitops", object("velero.io/v1", "Schedule", "hourly", json!({})))));
