@@ -99,16 +99,11 @@ pub(super) fn unordered(text: &str) -> u64 {
     sum
 }
 
-/// Only a line that lists items may have its words in any order. In any other, only the `key=value` pairs may move.
+/// Only a line that lists items may have its words in any order.
 fn unordered_line(line: &str) -> u64 {
     let (line, hash) = (line.trim_end_matches(','), |text: &str| xxh3_64_with_seed(text.as_bytes(), 0));
     if !line.contains([',', ';', '[']) {
-        let is_pair = |word: &str| word.trim_matches('=').contains('=');
-        let (pairs, words) =
-            (line.split(' ').filter(|word| is_pair(word)), line.split(' ').filter(|word| !is_pair(word)));
-        return pairs
-            .map(hash)
-            .fold(words.fold(0, |all, word| xxh3_64_with_seed(word.as_bytes(), all)), u64::wrapping_add);
+        return unordered_pairs(line);
     }
     // In `hosts=a,b` the first item follows a key. In `a=1,b=2` each has its own.
     let has_pairs = line.matches('=').count() > 1 || line.matches(": ").count() > 2;
@@ -117,6 +112,22 @@ fn unordered_line(line: &str) -> u64 {
     let first_key = line.split([',', ';', '[']).next().and_then(|first| first.rsplit_once('=')).unwrap_or_default().0;
     let (key, items) = line.split_at(first_key.rfind(['=', ' ']).filter(|_| has_pairs).map_or(0, |at| at + 1));
     items.split(is_border).map(|item| hash(item.trim())).fold(hash(key), u64::wrapping_add)
+}
+
+/// Of a command line, only the `key=value` pairs may move. One that is a flag's argument is bound to that flag.
+fn unordered_pairs(line: &str) -> u64 {
+    let (mut pairs, mut rest, mut before) = (0u64, 0, "");
+    for word in line.split(' ') {
+        let is_argument = before.starts_with('-') && !before.contains('=') && !word.starts_with('-');
+        let flag = if is_argument { xxh3_64_with_seed(before.as_bytes(), 0) } else { 0 };
+        if word.trim_matches('=').contains('=') {
+            pairs = pairs.wrapping_add(xxh3_64_with_seed(word.as_bytes(), flag));
+        } else {
+            rest = xxh3_64_with_seed(word.as_bytes(), rest);
+        }
+        before = word;
+    }
+    pairs.wrapping_add(rest)
 }
 
 fn unordered_json(value: Value<'_>, depth: usize) -> u64 {
@@ -148,6 +159,8 @@ mod tests {
             ("--gates=a=1,b=2", "--gates=a=2,b=1", false),
             ("java -Da=1 -Db=2 -jar app", "java -Db=2 -Da=1 -jar app", true),
             ("java -Da=1 -Db=2 -jar app", "java -Da=2 -Db=1 -jar app", false),
+            ("--label a=1 --label b=2", "--label b=2 --label a=1", true),
+            ("--primary host=a --standby host=b", "--primary host=b --standby host=a", false),
             ("from a to b", "from b to a", false),
             ("12", "21", false),
             (r#"{"a":1,"b":[2,3]}"#, r#"{"b":[3,2],"a":1}"#, true),
